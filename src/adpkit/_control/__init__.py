@@ -1,0 +1,1 @@
+"""Controllers, their loops and reports, and simulation."""

@@ -1,0 +1,1 @@
+"""Methods that find a policy, and the parts of the loop around it."""

@@ -1,0 +1,1 @@
+"""Saved files, C, HTML, and other libraries' systems."""

@@ -1,0 +1,1 @@
+"""Logs, their readers, and integrals over windows of them."""

@@ -1,0 +1,1 @@
+"""Plants, problems, bases, and the error dynamics that join them."""

@@ -1,0 +1,1 @@
+"""Trace, differentiate and compile expressions. Knows nothing of control."""

@@ -1,0 +1,1 @@
+"""Draw arrays. Knows nothing of control."""
