@@ -1,0 +1,159 @@
+"""What every route returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+
+from adpkit._arrays import Array, as_names, as_points, as_positive
+from adpkit._control.loop import Loop, LoopBody, LoopGraph, Stepper
+from adpkit._control.report import Report
+from adpkit._errors import InputError
+from adpkit._model.greedy import clip
+from adpkit._model.plant import Plant
+from adpkit._model.problem import Problem
+from adpkit._native.function import Function
+from adpkit._native.trace import arity, trace
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Controller:
+    """A feedback law with its value function, its loop and its verdict.
+
+    ``solve``, ``learn``, ``off_policy``, ``OnlineLearner.controller`` and ``load`` make one.
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem, with its whole target.
+    dt : float
+        The period at which ``start().step`` must be called.
+    states, inputs : tuple of str
+    policy : Function
+        ``(x, xd, xd_dot) -> u``: the whole input, limits applied.
+    critic : Function or None
+        ``(x, xd) -> V``.
+    plant : Plant or None
+        The model that it was designed on, if any.
+    body : LoopBody or None
+        The loop around the policy; None runs the policy on the measured state.
+    method : str
+        The route that made it.
+    equations : tuple of str
+        The value and the policy as text.
+    notes : tuple of str
+        What the design has to tell, for the report.
+    verdict : Report or callable or None
+        The report, or a function of this controller that works it out when it is first read.
+    """
+
+    problem: Problem
+    dt: float
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    policy: Function
+    critic: Function | None = None
+    plant: Plant | None = None
+    body: LoopBody | None = None
+    method: str = "given"
+    equations: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    verdict: Report | Callable[["Controller"], Report] = field(default_factory=lambda: Report([]))
+
+    @classmethod
+    def from_function(
+        cls,
+        policy: Callable[..., Any],
+        problem: Problem,
+        *,
+        inputs: int | Sequence[str],
+        dt: float | None = None,
+    ) -> "Controller":
+        """Your own law as a controller, to simulate, verify or compare.
+
+        Parameters
+        ----------
+        policy : callable
+            A NumPy function ``u(x)`` or ``u(x, xd)``. Its result is clipped to the input limits.
+        problem : Problem
+        inputs : int or list of str
+        dt : float, optional
+            The period, if the problem gives none.
+
+        Examples
+        --------
+        >>> problem = Problem(Q=[1, 1], R=1, region=[(-1, 1)] * 2, input_limits=[(-2, 2)], dt=0.01)
+        >>> Controller.from_function(lambda x: -3 * x[0] - x[1], problem, inputs=1)([1, 0])
+        array([-2.])
+        """
+        names, n = as_names(inputs, "inputs", "u"), problem.n
+        problem.check_sizes(n, len(names))
+        if problem.is_partial or (dt or problem.dt) is None:
+            raise InputError("Your own policy needs a period (dt=), and a setpoint with every state in a list.")
+        count = min(arity(policy), 2)
+        law, limits = trace(policy, [n] * count, (len(names),), "policy"), problem.limits(len(names))
+        return cls(
+            problem=problem,
+            dt=as_positive(dt or problem.dt, "dt"),
+            states=as_names(n, "states", "x"),
+            inputs=names,
+            policy=Function.of(lambda *signals: clip(law(*signals[:count]), limits), n, n, n),
+        )
+
+    def __call__(self, x: Any, xd: Any = None) -> Array:
+        """The whole input, limits applied: ``x`` of shape (..., n) gives (..., m). It has no memory."""
+        return self._on_target(*self._arguments(x, xd))
+
+    def value(self, x: Any, xd: Any = None) -> Array:
+        """The predicted cost to go: ``x`` of shape (..., n) gives (...)."""
+        if self.critic is None:
+            raise InputError("This controller was given as a function, so it has no value; simulate it instead.")
+        return self.critic(*self._arguments(x, xd))
+
+    @property
+    def K(self) -> Array:
+        """The gain at zero error, shape (m, n): ``u = ud - K e`` near the target."""
+        return 0.0 - self._on_target.jacobian().once(self.problem.target, self.problem.target)
+
+    @cached_property
+    def report(self) -> Report:
+        """The verdict, with its evidence."""
+        return self.verdict if isinstance(self.verdict, Report) else self.verdict(self)
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The names of what ``start().step`` takes."""
+        return self.states[: self.loop.step.sizes[1]]
+
+    def start(self) -> Loop:
+        """A new loop with memory: call its ``step`` once a period."""
+        return Loop(self.loop)
+
+    @cached_property
+    def loop(self) -> LoopGraph:
+        body = self.body or LoopBody.without_memory(self.policy)
+        return LoopGraph.around(body, self.problem, self.dt, len(self.inputs))
+
+    def stepper(self, columns: int) -> Stepper:
+        return self.loop.stepper(columns)
+
+    @cached_property
+    def _on_target(self) -> Function:
+        def law(x: ca.SX, xd: ca.SX) -> ca.SX:
+            return self.policy(x, xd, self.problem.target_rate(xd))
+
+        return Function.of(law, self.problem.n, self.problem.n)
+
+    def _arguments(self, x: Any, xd: Any) -> tuple[Array, Array]:
+        problem = self.problem
+        if xd is None and problem.reference is not None:
+            raise InputError("This controller follows a reference: give xd, or let start().step advance it.")
+        x, xd = as_points(x, "x", problem.n), problem.target if xd is None else as_points(xd, "xd", problem.n)
+        if xd.ndim > 1 and x.ndim > 1 and xd.shape != x.shape:
+            raise InputError(f"xd must be one target or have the shape of x, {x.shape}, not {xd.shape}.")
+        return x, xd
+
+    def __repr__(self) -> str:
+        return f"Controller({self.method}, states={list(self.states)}, inputs={list(self.inputs)}, dt={self.dt:g})"

@@ -1,0 +1,152 @@
+"""Closed-loop runs that advance side by side, and can be continued."""
+
+from typing import Any, NamedTuple, Protocol
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._control import integrate
+from adpkit._control.loop import Stepper
+from adpkit._errors import InputError
+from adpkit._model.dynamics import ErrorDynamics
+from adpkit._model.plant import Plant
+from adpkit._model.problem import Problem
+from adpkit._native.function import Function
+from adpkit._native.kernel import Kernel, padded
+
+MAX_DELAY_PERIODS = 100_000
+
+
+class Runnable(Protocol):
+    """A controller or a learner."""
+
+    @property
+    def problem(self) -> Problem: ...
+    @property
+    def dt(self) -> float: ...
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+    def stepper(self, columns: int) -> Stepper: ...
+
+
+class World:
+    """A plant with its target and its cost, compiled. The cost uses this plant's own steady input.
+
+    A ``scheduled`` target is set from outside each period. One that is not ``moving`` stays at the problem's.
+    """
+
+    def __init__(self, plant: Plant, problem: Problem, *, moving: bool, scheduled: bool = False) -> None:
+        self.plant, self.problem, self.scheduled = plant, problem, scheduled
+        dynamics = ErrorDynamics.of(plant, problem)
+        x, xd, slope, u = (ca.SX.sym("z", size) for size in (plant.n, plant.n, plant.n, plant.m))
+        cost, weight = ca.SX.sym("cost"), ca.SX.sym("weight")
+        target = xd if moving or scheduled or problem.reference else ca.SX(problem.target)
+        xd_dot = slope if scheduled else problem.target_rate(target)
+        running = weight * dynamics.running_cost(x - target, target, u, xd_dot)
+        rates = [plant.rate(x, u), xd_dot, running, -problem.discount * weight]
+        self.kernel = Kernel([x, xd, cost, weight, u, slope], rates)
+        self._dynamics = dynamics
+
+    def resting_input(self, xd: Array) -> Array:
+        """What is on its way to a delayed plant when a run starts, a column for each column of ``xd``."""
+        steady = Function.of(self._dynamics.steady_input, self.plant.n).graph(xd).full()
+        return np.clip(steady.T, *self.problem.limits(self.plant.m).T).T
+
+
+class Record(NamedTuple):
+    """Shapes (samples, runs, ...); NaN once a run has diverged."""
+
+    x: Array
+    xd: Array
+    cost: Array
+    u: Array
+    signals: Array
+
+    @classmethod
+    def split(cls, table: Array, n: int, m: int) -> "Record":
+        x, xd, cost, u, signals = np.split(table, np.cumsum([n, n, 1, m]), axis=-1)
+        return cls(x, xd, cost[..., 0], u, signals)
+
+
+class Runs:
+    """Runs from the rows of ``x0`` and ``xd0``. They share their step lengths, so a few dozen is best.
+
+    A run has diverged once its error is ``escape`` times the region's size.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        runnable: Runnable,
+        x0: Array,
+        xd0: Array,
+        *,
+        noise: Any = 0.0,
+        quantum: Any = 0.0,
+        seed: Any = 0,
+        tolerance: float = 1e-7,
+        escape: float = 1e6,
+    ) -> None:
+        plant, dt, self.count = world.plant, runnable.dt, len(x0)
+        columns = np.arange(padded(self.count)) % self.count
+        stepper = runnable.stepper(len(columns))
+        self.world, self.stepper, self.dt, self.steps = world, stepper, dt, 0
+        self._noise, self._rng = _per_signal(noise, "noise", stepper.measured), np.random.default_rng(seed)
+        periods = int(plant.delay / dt + 1e-9)
+        if periods > MAX_DELAY_PERIODS:
+            raise InputError(f"The delay is {periods} periods; the limit is {MAX_DELAY_PERIODS}. Use a longer dt.")
+        lag = plant.delay - periods * dt
+        self._setup = integrate.Setup(
+            plant=world.kernel.handle(len(columns)),
+            controller=stepper.routine.handle,
+            dt=float(dt),
+            lag=float(lag) if lag > 1e-6 * dt else 0.0,
+            tolerance=float(tolerance),
+            escape=float(escape),
+            scale=world.problem.scale,
+            quantum=_per_signal(quantum, "quantum", stepper.measured),
+            limits=np.ascontiguousarray(world.problem.limits(plant.m)),
+            shared=stepper.shared,
+        )
+        n, m, own = plant.n, plant.m, len(stepper.memory)
+        self.width = 2 * n + 1 + m + sum(int(np.prod(shape)) for shape in stepper.signals.values())
+        self._memory = memory = integrate.Memory(
+            state=np.zeros((3 * n + 2 + m, len(columns))),
+            alive=np.ones(len(columns)),
+            sent=np.zeros((periods + 2, m, len(columns))),
+            loop_in=np.zeros((own + stepper.measured + 2 * n + 2, len(columns))),
+            loop_out=np.zeros((own + self.width - 2 * n, len(columns))),
+            step=np.array([dt], float),
+        )
+        memory.state[:n], memory.state[n : 2 * n], memory.state[2 * n + 1] = x0[columns].T, xd0[columns].T, 1
+        memory.loop_in[:own], memory.loop_in[-2:] = stepper.memory[:, None], [[1], [world.scheduled]]
+        if plant.delay:
+            memory.sent[:] = world.resting_input(xd0[columns].T)
+
+    def advance(self, steps: int, every: int = 1, added: Array | None = None, targets: Array | None = None) -> Array:
+        """Run on, giving a table for ``Record.split``. Rows of ``targets`` are ``[xd, xd_dot]``."""
+        shape = (steps * self._noise.any(), len(self._noise), len(self._memory.alive))
+        noise = self._rng.standard_normal(shape) * self._noise[:, None]
+        table = np.empty((-(-steps // every), self.count, self.width))
+        schedules = (np.empty((0, 0)) if rows is None else np.array(rows, order="C") for rows in (added, targets))
+        integrate.advance(self._setup, self._memory, self.steps, steps, every, noise, *schedules, table)
+        self.steps += steps
+        return table
+
+    @property
+    def alive(self) -> Array:
+        return self._memory.alive[: self.count] > 0
+
+    @property
+    def now(self) -> Array:
+        """A row ``[x, xd, cost]`` for each run."""
+        rows = self._memory.state[: 2 * self.world.plant.n + 1, : self.count].T
+        return np.where(self.alive[:, None], rows, np.nan)
+
+
+def _per_signal(value: Any, name: str, measured: int) -> Array:
+    array = np.asarray(value, dtype=float)
+    if array.shape not in ((), (measured,)) or not (array >= 0).all():
+        raise InputError(f"{name} must be one number, or {measured} (one for each measured signal), not negative.")
+    return array * np.ones(measured)

@@ -1,0 +1,226 @@
+"""Simulation of a controller or a learner on a plant."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adpkit._arrays import Array, as_array, as_points, as_positive
+from adpkit._control.controller import Controller
+from adpkit._control.runs import Record, Runnable, Runs, World
+from adpkit._errors import InputError
+from adpkit._model.plant import Plant
+from adpkit._model.problem import Problem
+from adpkit._progress import progress
+
+MAX_STEPS = 10**9
+MAX_KEPT_VALUES = 5 * 10**8
+_DEFAULT_KEPT_SAMPLES = 2 * 10**6
+_SIDE_BY_SIDE = 64
+_CHUNK = 20_000  # Periods between progress updates, and chances to interrupt.
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """The signals of a simulation, time first. With many starts, each has a second axis for the start.
+
+    Attributes
+    ----------
+    t : array, shape (samples,)
+    x, xd : array, shape (samples, n)
+        The true state and the target. They are NaN once a run has diverged.
+    u : array, shape (samples, m)
+        The input sent at each sample; the last row repeats the one before.
+    accumulated_cost : array, shape (samples,)
+    signals : dict of arrays
+        A learner's weights and rank conditions.
+    states, inputs : tuple of str
+    """
+
+    t: Array
+    x: Array
+    xd: Array
+    u: Array
+    accumulated_cost: Array
+    signals: dict[str, Array]
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+
+    @property
+    def e(self) -> Array:
+        """The error ``x - xd``."""
+        return self.x - self.xd
+
+    @property
+    def cost(self) -> Any:
+        """The whole run's cost, or one for each start. It is infinite for a run that diverged."""
+        return np.nan_to_num(self.accumulated_cost[-1], nan=np.inf, posinf=np.inf)[()]
+
+    @property
+    def diverged(self) -> Any:
+        return np.isinf(self.cost)
+
+    def __repr__(self) -> str:
+        return f"Simulation(duration={self.t[-1]:g}, cost={np.array2string(np.asarray(self.cost), threshold=8)})"
+
+
+def simulate(
+    plant: Plant,
+    controller_or_learner: Runnable,
+    x0: Any,
+    duration: float,
+    *,
+    noise: Any = 0.0,
+    quantum: Any = 0.0,
+    seed: int = 0,
+    xd0: Any = None,
+    target: Any = None,
+    excitation: Any = None,
+    problem: Problem | None = None,
+    every: int | None = None,
+) -> Simulation:
+    """Run the deployed loop on ``plant``, with the input held between samples and the plant's delay.
+
+    Parameters
+    ----------
+    plant : Plant
+        The truth. The cost uses its steady input.
+    controller_or_learner : Controller or OnlineLearner
+        From one start a learner learns in place. From many, each run has its own copy.
+    x0 : array, shape (n,) or (starts, n)
+    duration : float
+    noise, quantum : float or array, shape (measured,)
+        The standard deviation of the sensor noise, and the sensor's step.
+    seed : int
+        Fixes the noise.
+    xd0 : array, shape (n,) or (starts, n), optional
+        The first target, if not the problem's.
+    target : callable or array, optional
+        In place of the problem's: a function of time that returns ``xd`` or the pair ``(xd, xd_dot)``,
+        or such values with a row for each period.
+    excitation : callable or array, optional
+        Added to the input before the limits: a function of time, or shape (periods, m).
+    problem : Problem, optional
+        The cost to charge, if not the controller's own.
+    every : int, optional
+        Keep every so many samples. By default all, or with many starts up to two million in all.
+
+    Examples
+    --------
+    >>> plant = Plant(lambda x: [0], lambda x: [[1]], states=1, inputs=1)
+    >>> problem = Problem(Q=1, R=1, region=[(-1, 1)], dt=0.001)
+    >>> run = simulate(plant, Controller.from_function(lambda x: -x, problem, inputs=1), [1], duration=10)
+    >>> print(f"{run.cost:.3f}")
+    1.000
+    """
+    runnable = controller_or_learner
+    problem = _checked_problem(plant, runnable, problem)
+    n, m, dt = plant.n, plant.m, runnable.dt
+    x0 = as_points(x0, "x0", n)
+    starts = x0.reshape(-1, n)
+    steps = _step_count(duration, dt, len(starts))
+    targets, added = _targets(target, steps, dt, n), _schedule(excitation, "excitation", steps, dt, [m])
+    first_targets = problem.target if xd0 is None else as_points(xd0, "xd0", n)
+    if first_targets.shape not in ((n,), starts.shape):
+        raise InputError(f"xd0 must be one target or one for each start, not shape {first_targets.shape}.")
+    first_targets = np.broadcast_to(first_targets, starts.shape)
+    every = _thinning(every, steps, len(starts), 2 * n + m + 1)
+    kept = np.r_[np.arange(0, steps, every), steps]
+
+    world = World(plant, problem, moving=xd0 is not None, scheduled=targets is not None)
+    group = _SIDE_BY_SIDE if isinstance(runnable, Controller) else 1
+    chunk = every * max(1, _CHUNK // every)
+    table = None
+    with progress("Simulating", -(-len(starts) // group) * -(-steps // chunk)) as tick:
+        for first in range(0, len(starts), group):
+            these = slice(first, first + group)
+            own = runnable if x0.ndim == 1 or isinstance(runnable, Controller) else copy.deepcopy(runnable)
+            runs = Runs(
+                world,
+                own,
+                starts[these],
+                first_targets[these],
+                noise=noise,
+                quantum=quantum,
+                seed=[seed, first],
+            )
+            table = np.empty((len(kept), len(starts), runs.width)) if table is None else table
+            _run(runs, steps, every, chunk, added, targets, table[:, these], tick)
+    assert table is not None
+    record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m)
+    signals = _named(record.signals, runs)
+    return Simulation(kept * dt, record.x, record.xd, record.u, record.cost, signals, plant.states, plant.inputs)
+
+
+def _run(
+    runs: Runs,
+    steps: int,
+    every: int,
+    chunk: int,
+    added: Array | None,
+    targets: Array | None,
+    table: Array,
+    tick: Callable[[], None],
+) -> None:
+    for first in range(0, steps, chunk):
+        schedules = (None if rows is None else rows[first : first + chunk] for rows in (added, targets))
+        part = runs.advance(min(chunk, steps - first), every, *schedules)
+        table[first // every :][: len(part)] = part
+        tick()
+    table[-1] = table[-2]
+    table[-1, :, : runs.now.shape[1]] = runs.now
+
+
+def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Problem:
+    if not isinstance(plant, Plant):
+        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    if not hasattr(runnable, "stepper"):
+        raise InputError("Simulate a Controller or an OnlineLearner; Controller.from_function wraps your own law.")
+    if (runnable.problem.n, len(runnable.inputs)) != (plant.n, plant.m):
+        raise InputError(
+            f"The controller has {runnable.problem.n} states and {len(runnable.inputs)} inputs, "
+            f"but the plant has {plant.n} and {plant.m}."
+        )
+    problem = problem or runnable.problem
+    return problem.replace(setpoint=runnable.problem.target) if problem.is_partial else problem
+
+
+def _step_count(duration: float, dt: float, starts: int) -> int:
+    steps = max(1, round(as_positive(duration, "duration") / dt))
+    if not starts or steps > MAX_STEPS:
+        raise InputError(f"Give at least one start, and a duration of at most {MAX_STEPS:.0e} periods of {dt:g}.")
+    return steps
+
+
+def _thinning(every: int | None, steps: int, starts: int, width: int) -> int:
+    if every is None:
+        every = 1 if starts == 1 else -(-steps * starts // _DEFAULT_KEPT_SAMPLES)
+    every = max(1, int(as_positive(every, "every")))
+    if steps // every * starts * width > MAX_KEPT_VALUES:
+        raise InputError(f"The result would hold over {MAX_KEPT_VALUES:.0e} numbers; thin it with every=.")
+    return every
+
+
+def _schedule(value: Any, name: str, steps: int, dt: float, widths: list[int]) -> Array | None:
+    if value is None:
+        return None
+    rows = as_array([value(k * dt) for k in range(steps)] if callable(value) else value, name)
+    if not rows.ndim or len(rows) < steps or rows[0].size not in widths:
+        raise InputError(f"{name} must give {widths[0]} values in each of {steps} periods, not shape {rows.shape}.")
+    return rows.reshape(len(rows), -1)[:steps]
+
+
+def _targets(value: Any, steps: int, dt: float, n: int) -> Array | None:
+    rows = _schedule(value, "target", steps, dt, [n, 2 * n])
+    return None if rows is None else np.pad(rows, [(0, 0), (0, 2 * n - rows.shape[1])])
+
+
+def _named(columns: Array, runs: Runs) -> dict[str, Array]:
+    signals, first = {}, 0
+    for name, shape in runs.stepper.signals.items():
+        size = int(np.prod(shape))
+        signals[name] = columns[..., first : first + size].reshape(columns.shape[:-1] + shape)
+        first += size
+    return signals

@@ -1,0 +1,108 @@
+"""The system to be controlled."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array, as_names, as_positive
+from adpkit._errors import InputError
+from adpkit._native.trace import trace
+
+MAX_STATES = 50
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """What the rig measures: the whole state, or the positions that make up its first half.
+
+    Parameters
+    ----------
+    positions_only : bool
+        Whether the speeds are unmeasured.
+    noise : float or array, shape (measured,)
+        Standard deviation of each measurement's error, quantisation included.
+    quantum : float or array, shape (measured,)
+        Each measurement's step, or zero.
+    """
+
+    positions_only: bool = False
+    noise: Any = 0.0
+    quantum: Any = 0.0
+
+    def measured(self, n: int) -> int:
+        return n // 2 if self.positions_only else n
+
+
+@dataclass(frozen=True)
+class Friction:
+    """Says that row ``state`` of ``f`` holds the term ``-size * tanh(x[state] / width)``.
+
+    Parameters
+    ----------
+    state : int
+        The index of a speed.
+    size, width : float
+        The deceleration while sliding, and the speed over which it changes sign.
+    """
+
+    state: int
+    size: float
+    width: float
+
+
+class Plant:
+    """The plant ``x' = f(x) + g(x) u``.
+
+    Parameters
+    ----------
+    f, g : callable
+        NumPy functions of one state, shape (n,), that return shapes (n,) and (n, m).
+    states, inputs : int or list of str
+        Counts or names.
+    delay : float
+        The time that an input takes to act.
+    sensor : Sensor, optional
+        What is measured. By default the whole state, exactly.
+    friction : list of Friction
+        The dry friction that ``f`` holds, for the loop to feed forward.
+
+    Examples
+    --------
+    >>> plant = Plant(lambda x: [x[1], -np.sin(x[0])], lambda x: [[0], [2]], states=2, inputs=["torque"])
+    >>> plant.rate([0, 1], [0.5])
+    array([1., 1.])
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        g: Callable[..., Any],
+        *,
+        states: int | Sequence[str],
+        inputs: int | Sequence[str],
+        delay: float = 0.0,
+        sensor: Sensor | None = None,
+        friction: Sequence[Friction] = (),
+    ) -> None:
+        self.states, self.inputs = as_names(states, "states", "x"), as_names(inputs, "inputs", "u")
+        self.n, self.m = len(self.states), len(self.inputs)
+        if max(self.n, self.m) > MAX_STATES:
+            raise InputError(f"A plant has at most {MAX_STATES} states and inputs; reduce the model's order.")
+        self.f = trace(f, [self.n], (self.n,), "f")
+        self.g = trace(g, [self.n], (self.n, self.m), "g")
+        self.delay = as_positive(delay, "delay", or_zero=True)
+        self.sensor, self.friction = sensor or Sensor(), tuple(friction)
+        if self.sensor.positions_only and self.n % 2:
+            raise InputError("With positions alone, the state must be the positions and then their speeds.")
+
+    def rate(self, x: Any, u: Any) -> Array:
+        """``f(x) + g(x) u`` for ``x`` of shape (..., n) and ``u`` of shape (..., m), or for CasADi symbols."""
+        if isinstance(x, ca.SX):
+            return self.f(x) + self.g(x) @ u
+        return self.f(x) + (self.g(x) @ np.asarray(u, dtype=float)[..., None])[..., 0]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(states={list(self.states)}, inputs={list(self.inputs)})"

@@ -1,0 +1,92 @@
+"""Python functions that could not be traced, as nodes of an expression."""
+
+import ctypes
+import itertools
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+
+_DOUBLES = ctypes.POINTER(ctypes.c_double)
+_RELATIVE_STEP = 1e-4  # Wide enough that differences of differences keep their digits.
+_SMALLEST_STEP = 1e-6
+
+_numbers = itertools.count()
+_pending = threading.local()
+# CasADi holds no reference to a callback, so an expression would outlive it.
+CALLBACKS: dict[str, "Callback"] = {}
+
+
+def raise_pending() -> None:
+    """Raise what a callback raised while native code, which cannot carry exceptions, was running."""
+    if _pending.__dict__:
+        raise _pending.__dict__.pop("error")
+
+
+class Callback(ca.Callback):
+    """``function`` maps ``(size_in,)`` to ``(size_out,)``; ``why`` says what stopped the trace."""
+
+    def __init__(self, function: Callable[[Array], Array], size_in: int, size_out: int, why: str) -> None:
+        super().__init__()
+        self.function, self.sizes, self.why = function, (size_in, size_out), why
+        self.construct(f"python_{next(_numbers)}", {})
+        self._entry = ctypes.CFUNCTYPE(None, _DOUBLES, _DOUBLES)(self._from_native)
+        self.address = ctypes.cast(self._entry, ctypes.c_void_p).value
+        CALLBACKS[self.name()] = self
+
+    def _from_native(self, source: Any, target: Any) -> None:
+        values: Any = np.nan
+        if not _pending.__dict__:
+            try:
+                values = self._values(np.array(source[: self.sizes[0]]))
+            except BaseException as error:  # noqa: BLE001
+                _pending.error = error
+        np.ctypeslib.as_array(target, (self.sizes[1],))[:] = values
+
+    def _values(self, point: Array) -> Array:
+        # A trial run that diverges is NaN, as it would be for a traced function.
+        try:
+            with np.errstate(all="ignore"):
+                if np.isfinite(point).all():
+                    return self.function(point)
+        except OverflowError:
+            pass
+        return np.full(self.sizes[1], np.nan)
+
+    @cached_property
+    def _jacobian(self) -> "Callback":
+        def differences(point: Array) -> Array:
+            steps = np.maximum(_RELATIVE_STEP * np.abs(point), _SMALLEST_STEP)
+            rises = [self._values(point + move) - self._values(point - move) for move in np.diag(steps)]
+            return (np.array(rises) / (2 * steps[:, None])).ravel()
+
+        return Callback(differences, self.sizes[0], self.sizes[0] * self.sizes[1], self.why)
+
+    # The rest is what CasADi asks of a callback.
+
+    def get_sparsity_in(self, index: int) -> ca.Sparsity:
+        return ca.Sparsity.dense(self.sizes[0])
+
+    def get_sparsity_out(self, index: int) -> ca.Sparsity:
+        return ca.Sparsity.dense(self.sizes[1])
+
+    def eval(self, arguments: list[ca.DM]) -> list[Array]:
+        return [self._values(arguments[0].full().ravel())]
+
+    def has_forward(self, count: int) -> bool:
+        return True
+
+    def get_forward(self, count: int, name: str, *names_and_options: Any) -> ca.Function:
+        size_in, size_out = self.sizes
+        point, value, seeds = (
+            ca.SX.sym("x", size_in),
+            ca.SX.sym("y", size_out),
+            ca.SX.sym("d", size_in, count),
+        )
+        slopes = ca.reshape(self._jacobian(point), size_out, size_in) @ seeds
+        return ca.Function(name, [point, value, seeds], [slopes], *names_and_options)

@@ -1,0 +1,90 @@
+"""Compiled expressions, evaluated at many points."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._native.callback import raise_pending
+from adpkit._native.llvm import compile_code, lower
+from adpkit._native.tape import joined, record
+
+LANES = 4  # Eight run a fifth faster, and take twice as long to compile.
+_BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
+_NOTHING = np.empty(0)
+
+
+def padded(count: int) -> int:
+    """The fewest columns, at least ``count``, that a kernel can take."""
+    return count if count == 1 else -(-count // LANES) * LANES
+
+
+class Routine:
+    """Machine code ``void (table, shared, points, out, count)``, which Numba calls by its ``handle``.
+
+    ``points`` and ``out`` are C-ordered, with a row for each scalar and a column for each point.
+    ``owner`` is whatever keeps the code at ``address`` alive.
+    """
+
+    def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
+        self._owner, self._table, self._code = owner, np.array(table), _SIGNATURE(address)
+        self._table.view(np.int64)[0] = address
+        self.handle: int = self._table.ctypes.data
+
+    def bind(self, shared: Array, points: Array, out: Array, count: int = 1) -> Callable[[], None]:
+        """A call on these very arrays, with the least overhead. Follow it with ``raise_pending``."""
+        pointers = (array.ctypes.data_as(ctypes.c_void_p) for array in (self._table, shared, points, out))
+        return partial(self._code, *pointers, ctypes.c_int64(count))
+
+
+class Kernel:
+    """``outputs`` as native code of ``inputs``, which vary by point, and ``shared``, which do not.
+
+    Each list is joined into one vector, matrices row by row. Code is compiled when first needed.
+    """
+
+    def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX], shared: Sequence[ca.SX] = ()) -> None:
+        self.tape = record([*shared, *inputs], outputs)
+        self.size_shared, self.size_in = joined(shared).numel(), joined(inputs).numel()
+        self.size_out = len(self.tape.outputs)
+        self._routines: dict[int, Routine] = {}
+
+    def routine(self, count: int) -> Routine:
+        """The code for ``count`` columns: one, or a multiple of ``LANES``. It lives as long as the kernel."""
+        if count < 1 or count != padded(count):
+            raise ValueError(f"A kernel takes one column or a multiple of {LANES}, not {count}.")
+        lanes = min(count, LANES)
+        if lanes not in self._routines:
+            code, table = lower(self.tape, self.size_shared, lanes)
+            engine = compile_code(code)
+            self._routines[lanes] = Routine(engine.get_function_address("kernel"), engine, table)
+        return self._routines[lanes]
+
+    def handle(self, count: int) -> int:
+        return self.routine(count).handle
+
+    def __call__(self, points: Array, shared: Array = _NOTHING) -> Array:
+        """Rows of ``points``, ``(k, size_in)``, give ``(k, size_out)``."""
+        shared = np.ascontiguousarray(shared, dtype=float)
+        if points.shape[1:] != (self.size_in,) or shared.size != self.size_shared:
+            raise ValueError(f"This kernel takes (k, {self.size_in}) points and {self.size_shared} shared values.")
+        result = np.empty((len(points), self.size_out))
+        width = min(padded(max(len(points), 1)), _BLOCK)
+        columns, out = np.empty((self.size_in, width)), np.empty((self.size_out, width))
+        run = self.routine(width).bind(shared, columns, out, width)
+        for first in range(0, len(points), width):
+            block = points[first : first + width]
+            columns[:, : len(block)] = block.T
+            columns[:, len(block) :] = block[:1].T
+            run()
+            raise_pending()
+            result[first : first + width] = out[:, : len(block)].T
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_routines": {}}

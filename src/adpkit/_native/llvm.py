@@ -1,0 +1,200 @@
+"""Tapes as LLVM code that works on several points at once."""
+
+import functools
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from adpkit._native.callback import CALLBACKS
+from adpkit._native.tape import Node, Tape
+
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+_COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+_INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "copysign")}
+_INTRINSICS |= {"fmin": "minnum", "fmax": "maxnum"}
+
+_FUNCTION = """
+define void @kernel(ptr %table, ptr %shared, ptr %points, ptr %out, i64 %count) nounwind {{
+entry:
+{entry}
+br label %body
+body:
+%first = phi i64 [0, %entry], [%next, %body]
+%source = getelementptr double, ptr %points, i64 %first
+%target = getelementptr double, ptr %out, i64 %first
+{body}
+%next = add i64 %first, {lanes}
+%more = icmp slt i64 %next, %count
+br i1 %more, label %body, label %done
+done:
+ret void
+}}
+{declarations}
+"""
+
+
+class _Block:
+    """Straight-line instructions on values ``lanes`` wide."""
+
+    def __init__(self, prefix: str, lanes: int, declarations: dict[str, None]) -> None:
+        self.prefix, self.lanes, self.declarations = prefix, lanes, declarations
+        self.lines: list[str] = []
+        self.values: dict[int, str] = {}
+        self.type = f"<{lanes} x double>" if lanes > 1 else "double"
+        self.mask = f"<{lanes} x i1>" if lanes > 1 else "i1"
+
+    def emit(self, instruction: str) -> str:
+        name = f"%{self.prefix}{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def at(self, pointer: str, offset: int | str) -> str:
+        return self.emit(f"getelementptr double, ptr {pointer}, i64 {offset}")
+
+    def row(self, pointer: str, row: int) -> str:
+        return self.at(pointer, self.emit(f"mul i64 %count, {row}"))
+
+    def lane(self, value: str, lane: int) -> str:
+        return self.emit(f"extractelement {self.type} {value}, i32 {lane}") if self.lanes > 1 else value
+
+    def gather(self, scalars: list[str]) -> str:
+        vector = "poison" if self.lanes > 1 else scalars[0]
+        for lane, scalar in enumerate(scalars if self.lanes > 1 else ()):
+            vector = self.emit(f"insertelement {self.type} {vector}, double {scalar}, i32 {lane}")
+        return vector
+
+    def spread(self, scalar: str) -> str:
+        if self.lanes == 1:
+            return scalar
+        first = self.gather([scalar])
+        return self.emit(f"shufflevector {self.type} {first}, {self.type} poison, <{self.lanes} x i32> zeroinitializer")
+
+    def number(self, value: float) -> str:
+        return f"splat (double {value:.1f})" if self.lanes > 1 else f"{value:.1f}"
+
+    def call(self, function: str, kind: str, operands: list[str]) -> str:
+        self.declarations[f"declare {kind} @{function}({', '.join([kind] * len(operands))}) memory(none)"] = None
+        return self.emit(f"call {kind} @{function}({', '.join(f'{kind} {value}' for value in operands)})")
+
+    def choose(self, test: str, a: str, b: str, value: str) -> str:
+        """``value`` where ``a`` and ``b`` pass ``test``, and zero elsewhere."""
+        passed = self.emit(f"fcmp {test} {self.type} {a}, {b}")
+        return self.emit(f"select {self.mask} {passed}, {self.type} {value}, {self.type} {self.number(0)}")
+
+    def apply(self, operation: str, *operands: str) -> str:
+        a, b, zero, one = operands[0], operands[-1], self.number(0), self.number(1)
+        if operation in _ARITHMETIC:
+            return self.emit(f"{_ARITHMETIC[operation]} contract {self.type} {a}, {b}")
+        if operation in _COMPARISONS:
+            return self.choose(_COMPARISONS[operation], a, b, one)
+        if operation in _INTRINSICS:
+            suffix = f"v{self.lanes}f64" if self.lanes > 1 else "f64"
+            return self.call(f"llvm.{_INTRINSICS[operation]}.{suffix}", self.type, list(operands))
+        match operation:
+            case "neg":
+                return self.emit(f"fneg {self.type} {a}")
+            case "sq":
+                return self.apply("mul", a, a)
+            case "twice":
+                return self.apply("add", a, a)
+            case "inv":
+                return self.apply("div", one, a)
+            case "sign":
+                return self.apply("sub", self.apply("lt", zero, a), self.apply("lt", a, zero))
+            case "not":
+                return self.apply("eq", a, zero)
+            case "and":
+                return self.choose("une", a, zero, self.apply("ne", b, zero))
+            case "or":
+                return self.apply("fmax", self.apply("ne", a, zero), self.apply("ne", b, zero))
+            case "if_else_zero":
+                return self.choose("une", a, zero, b)
+        by_lane = ([self.lane(value, lane) for value in operands] for lane in range(self.lanes))
+        return self.gather([self.call(operation, "double", scalars) for scalars in by_lane])
+
+
+class _Lowering:
+    """What depends on no point goes before the loop over points, once."""
+
+    def __init__(self, tape: Tape, shared: int, lanes: int) -> None:
+        self.nodes, self.shared = tape.nodes, shared
+        self.declarations: dict[str, None] = {}
+        self.entry, self.body = _Block("e", 1, self.declarations), _Block("b", lanes, self.declarations)
+        self.table: list[float] = [0.0]  # The first place is for the code's address.
+        self.results: dict[int, list[str]] = {}
+        varying: list[bool] = []
+        rows: dict[int, list[int]] = {}
+        for row, index in enumerate(tape.outputs):
+            rows.setdefault(index, []).append(row)
+        for index, node in enumerate(tape.nodes):
+            is_point = node.operation == "input" and node.detail >= shared
+            varying.append(is_point or any(varying[operand] for operand in node.operands))
+            if node.operands:
+                self._compute(self.body if varying[index] else self.entry, index, node)
+            for row in rows.get(index, ()):
+                value, place = self._value(self.body, index), self.body.row("%target", row)
+                self.body.lines.append(f"store {self.body.type} {value}, ptr {place}, align 8")
+
+    def _compute(self, block: _Block, index: int, node: Node) -> None:
+        if node.operation == "result":
+            places = [block.at(results, node.detail) for results in self.results[node.operands[0]]]
+            block.values[index] = block.gather([block.emit(f"load double, ptr {place}") for place in places])
+            return
+        operands = [self._value(block, operand) for operand in node.operands]
+        if node.operation == "call":
+            self.results[index] = [self._call(block, node.detail, operands, lane) for lane in range(block.lanes)]
+        else:
+            block.values[index] = block.apply(node.operation, *operands)
+
+    def _call(self, block: _Block, name: str, operands: list[str], lane: int) -> str:
+        callback = CALLBACKS[name]
+        source, target = (self.entry.emit(f"alloca double, i64 {size}") for size in callback.sizes)
+        for i, operand in enumerate(operands):
+            scalar, place = block.lane(operand, lane), block.at(source, i)
+            block.lines.append(f"store double {scalar}, ptr {place}")
+        block.lines.append(f"call void inttoptr (i64 {callback.address} to ptr)(ptr {source}, ptr {target})")
+        return target
+
+    def _value(self, block: _Block, index: int) -> str:
+        node = self.nodes[index]
+        if index in block.values:
+            return block.values[index]
+        if node.operands:
+            value = block.spread(self.entry.values[index])
+        elif node.operation == "input" and node.detail >= self.shared:
+            value = block.emit(f"load {block.type}, ptr {block.row('%source', node.detail - self.shared)}, align 8")
+        else:
+            if node.operation == "const":
+                self.table.append(node.detail)
+            place = ("%table", len(self.table) - 1) if node.operation == "const" else ("%shared", node.detail)
+            value = block.spread(block.emit(f"load double, ptr {block.at(*place)}"))
+        block.values[index] = value
+        return value
+
+
+def lower(tape: Tape, shared: int, lanes: int) -> tuple[str, list[float]]:
+    """The code, and its table of constants. The first ``shared`` inputs are the same for every point.
+
+    Constants stay out of the code, so that expressions which differ only in numbers compile once.
+    """
+    lowering = _Lowering(tape, shared, lanes)
+    code = _FUNCTION.format(
+        entry="\n".join(lowering.entry.lines),
+        body="\n".join(lowering.body.lines),
+        declarations="\n".join(lowering.declarations),
+        lanes=lanes,
+    )
+    return code, lowering.table
+
+
+@functools.lru_cache(maxsize=256)
+def compile_code(code: str) -> Any:
+    """The engine that owns the machine code."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=1, jit=True
+    )
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
+    engine.finalize_object()
+    return engine

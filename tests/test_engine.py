@@ -1,0 +1,133 @@
+import functools
+import math
+import pickle
+
+import casadi as ca
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import array, zeros
+
+from adpkit import InputError
+from adpkit._native.kernel import Kernel
+from adpkit._native.trace import trace
+
+A = np.array([[1.0, 2, 0], [-1, 0.5, 3], [0, 1, 1]])
+POINTS = np.random.default_rng(1).normal(size=(21, 3))
+
+
+def mass(x):
+    return np.array([[3 + np.cos(x[1]), 0.2 * x[0]], [0.1, 2.0]], dtype=float)
+
+
+def filled(x):
+    out = zeros(3)
+    out[0] = x[1]
+    out[1:] += x[:2] * 2
+    total = x[0]
+    total += x[2]
+    out[2] -= total * x[0]
+    return out
+
+
+class Arm:
+    gain = 2.0
+
+    def mass(self, x):
+        return self.gain * mass(x)
+
+    def rate(self, x):
+        return np.linalg.solve(self.mass(x), array([x[2], 1]))
+
+
+TRACEABLE = {
+    "product": lambda x: A @ x + x @ A + np.dot(A, x) + A.dot(x),
+    "quadratic": lambda x: x @ A @ x + sum(x**2) + np.sum(x) + x.sum() + np.prod(x) + np.mean(x),
+    "list": lambda x: [x[0] ** 3, 2 ** np.sin(x[1]), abs(x[2]) ** 1.5, 4],
+    "constant": lambda x: [[0, 1], [2, 3], [4, 5]],
+    "ufuncs": lambda x: np.tanh(x) + np.arctan2(x, 2) + np.exp(-(x**2)) + np.sign(x) + np.sqrt(1 + x * x),
+    "wrap": lambda x: (x + np.pi) % (2 * np.pi) - np.pi,
+    "clip": lambda x: np.clip(x, -0.5, [0.1, 0.2, 0.3]) + np.clip(x[0], 0, None) + x.clip(0, 1),
+    "where": lambda x: np.where((x > 0) & ~(x > 1), np.sqrt(x), -x) + np.where(x[0] <= 0, 1, 2),
+    "extremes": lambda x: [np.max(x), np.maximum(x[0], 0), np.linalg.norm(x), float(x[1])],
+    "solve": lambda x: np.linalg.solve(mass(x), [1, x[2]]),
+    "inverse": lambda x: np.vstack([np.zeros((2, 2)), np.linalg.inv(mass(x))]),
+    "joined": lambda x: np.concatenate([x[1:], np.r_[x[0], 1], np.cross(x, A[0]), np.diag(x) @ x]),
+    "outer": lambda x: np.outer(x, x) + np.eye(3),
+    "filled": filled,
+    "method": Arm().rate,
+    "partial": functools.partial(lambda k, x: k * filled(x), 3.0),
+}
+UNTRACEABLE = {
+    "math": lambda x: [math.sin(x[0]) * x[1], x[2]],
+    "branch": lambda x: [[x[0] if x[1] > 0 else -x[0], 1], [x[2] ** 2, 2], [x[1], 3]],
+    "mistraced": lambda x: x * (2 if x.dtype == object else 3),
+}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("name", [*TRACEABLE, *UNTRACEABLE])
+def test_native_code_matches_the_original(name):
+    original = (TRACEABLE | UNTRACEABLE)[name]
+    function = trace(original, [3], None, "f")
+    assert bool(function.untraced) == (name in UNTRACEABLE), function.untraced
+    expected = np.array([original(x) for x in POINTS], dtype=float)
+    np.testing.assert_allclose(function(POINTS), expected, rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(function(POINTS[0]), expected[0], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("sin", [np.sin, math.sin])
+def test_first_and_second_derivatives(sin):
+    slope = trace(lambda x: sin(x[0]) * x[1] ** 2, [2], (), "q").jacobian()
+    a, b = 0.7, -1.3
+    np.testing.assert_allclose(slope([a, b]), [np.cos(a) * b**2, 2 * np.sin(a) * b], rtol=1e-7)
+    curvature = [[-np.sin(a) * b**2, 2 * np.cos(a) * b], [2 * np.cos(a) * b, 2 * np.sin(a)]]
+    np.testing.assert_allclose(slope.jacobian()([[a, b]] * 2)[1], curvature, rtol=1e-6)
+    np.testing.assert_allclose(slope.jacobian().once([a, b]), curvature, rtol=1e-6)
+
+
+def test_an_exception_in_a_callback_reaches_the_caller():
+    def fragile(x):
+        if x[0] == 7:
+            raise KeyError("seven")
+        return x
+
+    function = trace(fragile, [1], (1,), "f")
+    with pytest.raises(KeyError, match="seven"):
+        function([[1.0], [7.0]])
+    assert function([2.0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x[:1], r"shape \(2,\)"),
+        (lambda x: x * np.nan, "NaN"),
+        (lambda x: x[5], "IndexError"),
+        (3, "function"),
+    ],
+)
+def test_a_wrong_function_is_named(function, message):
+    with pytest.raises(InputError, match=f"^drift.*{message}"):
+        trace(function, [2], (2,), "drift")
+
+
+UNARY = [ca.sin, ca.tanh, ca.fabs, ca.sign, ca.floor, ca.atan, ca.logic_not, lambda a: -a, lambda a: a * a]
+BINARY = [ca.plus, ca.minus, ca.times, ca.fmin, ca.fmax, ca.le, ca.logic_or, ca.logic_and, ca.lt]
+
+
+@given(st.lists(st.tuples(st.sampled_from(UNARY + BINARY), st.integers(0), st.integers(0)), max_size=12))
+def test_random_graphs_match_the_interpreter(steps):
+    x, weights = ca.SX.sym("x", 3), ca.SX.sym("w", 2)
+    values = [*ca.vertsplit(x), *ca.vertsplit(weights), ca.SX(0.3)]
+    for operation, *picks in steps:
+        values.append(operation(*(values[i % len(values)] for i in picks[: 1 + (operation in BINARY)])))
+    expected = ca.Function("f", [x, weights], [ca.vertcat(*values)])(POINTS.T, [0.5, -2]).full().T
+    np.testing.assert_allclose(Kernel([x], values, [weights])(POINTS, np.array([0.5, -2])), expected, atol=1e-9)
+
+
+def test_a_compiled_function_survives_pickling():
+    function = trace(filled, [3], None, "f")
+    expected = function(POINTS)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(function))(POINTS), expected)

@@ -1,0 +1,106 @@
+import casadi as ca
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import lsq_linear
+
+import adpkit as adp
+from adpkit._model.dynamics import ErrorDynamics
+from adpkit._model.greedy import minimise
+from adpkit._model.target import resolve_target
+from adpkit._native.function import Function
+
+GOOD = {"Q": [1, 1], "R": 1, "region": [(-1, 1)] * 2}
+PENDULUM = adp.Plant(lambda x: [x[1], -np.sin(x[0])], lambda x: [0, 2], states=["angle", "speed"], inputs=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"Q": [1, 1, 1]}, "Q must have shape"),
+        ({"Q": [1, np.nan]}, "Q holds nan"),
+        ({"Q": [1, -1]}, "Q is not positive"),
+        ({"Q": lambda e: e[0]}, "not negative"),
+        ({"Q": lambda e: 1 + e @ e}, "zero error"),
+        ({"R": 0}, "R is not positive definite"),
+        ({"R": [[1, 2], [2, 1]]}, "R is not positive definite"),
+        ({"R": lambda x: x[0]}, "not positive definite"),
+        ({"R": [1, 1]}, "number of inputs"),
+        ({"region": [(1, -1), (-1, 1)]}, "empty"),
+        ({"region": [(1, 2), (-1, 1)]}, "leaves out zero"),
+        ({"input_limits": [(0, 0)]}, "input_limits"),
+        ({"setpoint": {"hight": 1}}, "the states are"),
+        ({"setpoint": [0, 1]}, "equation of angle"),
+        ({"setpoint": [1, 0], "input_limits": [(-0.1, 0.1)]}, "beyond the limits"),
+        ({"reference": adp.Reference(lambda xd: [-xd[1], xd[0]], [0, 1])}, "equation of angle.*discount="),
+        ({"dt": -1}, "dt"),
+    ],
+)
+def test_a_wrong_problem_names_its_cause(change, message):
+    with pytest.raises(adp.InputError, match=message):
+        resolve_target(PENDULUM, adp.Problem(**{**GOOD, **change}))
+
+
+def test_unspecified_states_are_solved_for():
+    tanks = adp.Plant(lambda x: [-np.sqrt(x[0]), np.sqrt(x[0]) - 2 * x[1]], lambda x: [1, 0], states=2, inputs=1)
+    problem, _ = resolve_target(tanks, adp.Problem(**GOOD, setpoint={"x1": 9}))
+    np.testing.assert_allclose(problem.target, [9, 1.5])
+    assert ErrorDynamics.of(tanks, problem).linearise().ud == pytest.approx(3)
+
+
+def test_a_fitted_model_moves_the_target_a_little_but_not_far():
+    def offset(size):
+        return adp.Plant(lambda x: [size - x[0], 0], lambda x: [0, 1], states=2, inputs=1)
+
+    problem, notes = resolve_target(offset(0.03), adp.Problem(**GOOD), fitted=True)
+    np.testing.assert_allclose(problem.target, [0.03, 0], atol=1e-9)
+    assert "3.00%" in notes[0]
+    with pytest.raises(adp.LearningError) as refusal:
+        resolve_target(offset(0.8), adp.Problem(**GOOD), fitted=True)
+    assert refusal.value.reason == "infeasible_target"
+
+
+def test_the_steady_input_is_zero_where_g_vanishes():
+    plant = adp.Plant(lambda x: -x, lambda x: x, states=2, inputs=1)
+    assert ErrorDynamics.of(plant, adp.Problem(**GOOD)).linearise().ud == 0
+
+
+@given(st.integers(1, 5), st.integers(0, 1000))
+def test_the_greedy_input_is_the_bounded_optimum(m, seed):
+    rng = np.random.default_rng(seed)
+    root = np.eye(m) + 0.15 * rng.normal(size=(m, m))
+    R, slope, centre = root.T @ root, 3 * rng.normal(size=m), rng.normal(size=m)
+    limits = np.c_[-rng.random(m), rng.random(m)]
+    free = centre - np.linalg.solve(R, slope) / 2
+    expected = lsq_linear(root, root @ free, limits.T, method="bvls").x
+    found = ca.evalf(minimise(ca.SX(slope), ca.SX(centre), ca.SX(R), limits)).full().ravel()
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_the_bellman_error_vanishes_for_a_known_optimum():
+    def gain(x):
+        return np.cos(2 * x[0]) + 2
+
+    plant = adp.Plant(
+        lambda x: [x[1] - x[0], -x[0] / 2 - x[1] * (1 - gain(x) ** 2) / 2],
+        lambda x: [0, gain(x)],
+        states=2,
+        inputs=1,
+    )
+    dynamics, origin = ErrorDynamics.of(plant, adp.Problem(**GOOD)), ca.SX(2, 1)
+
+    def bellman(e):
+        value = e[0] ** 2 / 2 + e[1] ** 2
+        u = dynamics.greedy(e, origin, ca.gradient(value, e))
+        return dynamics.omega(value, e, origin, u) + dynamics.running_cost(e, origin, u)
+
+    np.testing.assert_allclose(Function.of(bellman, 2)(np.random.default_rng(0).normal(size=(9, 2))), 0, atol=1e-12)
+
+
+def test_bases_combine_and_match_their_names():
+    basis = adp.Polynomial(1) + adp.Polynomial(2, of=[0]) + adp.Polynomial(1, 1, of=[1]) * adp.Trigonometric(of=[0])
+    assert basis.names(["a", "b"]) == ["1", "a", "b", "a^2", "b sin(a)", "b cos(a)"]
+    np.testing.assert_allclose(basis([2, 3]), [1, 2, 3, 4, 3 * np.sin(2), 3 * np.cos(2)])
+    mixed = (lambda x: [x[0] ** 3]) + adp.Radial([[0, 0]], width=[1, 2]) + adp.Network(3)
+    assert mixed([[1, 2]])[0, :3] == pytest.approx([1, np.exp(-1), 1])
