@@ -7,6 +7,7 @@ from ._errors import InputError as InputError
 from ._errors import LearningError as LearningError
 from ._errors import Reason as Reason
 from ._logs.log import Log as Log
+from ._logs.read import read_log as read_log
 from ._model.bases import Basis as Basis
 from ._model.bases import Custom as Custom
 from ._model.bases import Network as Network
