@@ -19,3 +19,9 @@ from ._model.plant import Plant as Plant
 from ._model.plant import Sensor as Sensor
 from ._model.problem import Problem as Problem
 from ._model.reference import Reference as Reference
+from ._identify.experiment import Experiment as Experiment
+from ._identify.experiment import propose_experiment as propose_experiment
+from ._identify.identify import identify as identify
+from ._identify.plant import IdentifiedPlant as IdentifiedPlant
+from ._identify.prediction import Prediction as Prediction
+from ._identify.prediction import predict as predict

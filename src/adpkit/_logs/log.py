@@ -99,9 +99,7 @@ class Log:
 
         self.notes = tuple(notes)
         self._split(breaks)
-        self.angles = (
-            as_names(list(angles) if isinstance(angles, Mapping) else angles, "angles", "x") if angles else ()
-        )
+        self.angles = as_names(list(angles) if isinstance(angles, Mapping) else angles, "angles", "x") if angles else ()
         for name in self.angles:
             self._unwrap(name, angles[name] if isinstance(angles, Mapping) else None)
 
@@ -188,15 +186,11 @@ def as_logs(value: Log | Iterable[Log]) -> list[Log]:
     """One log or several as a list, checked to be of the same signals."""
     logs: list[Any] = list(value) if not isinstance(value, Log | str) and np.iterable(value) else [value]
     if not logs or not all(isinstance(log, Log) for log in logs):
-        raise InputError(
-            f"log must be a Log or a list of them, not {value!r:.60}. Use read_log(path, ...) or Log(t, x, u)."
-        )
+        raise InputError(f"log must be a Log or a list of them, not {value!r:.60}. Use read_log(...) or Log(t, x, u).")
     first = logs[0]
     for index, log in enumerate(logs):
         if (log.measured, log.states, log.inputs) != (first.measured, first.states, first.inputs):
-            raise InputError(
-                f"Logs must hold the same signals, but log 0 is {first} and log {index} is {log}."
-            )
+            raise InputError(f"Logs must hold the same signals, but log 0 is {first} and log {index} is {log}.")
     return logs
 
 

@@ -1,0 +1,112 @@
+"""A model's structure, together with the windows on which it is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adpkit._arrays import Array
+from adpkit._identify.equations import Equations
+from adpkit._identify.regression import TINY, Fit, colour_of, evidence, whiten
+from adpkit._identify.terms import Factor, Term, linear
+
+
+@dataclass(frozen=True)
+class Row:
+    """The terms of one state's equation. A ``kinematic`` one is another state, with a coefficient of 1."""
+
+    terms: tuple[Term, ...]
+    ridge: Array | None = None
+    kinematic: bool = False
+
+
+@dataclass(frozen=True)
+class Candidate:
+    equations: Equations
+    rows: Sequence[Row]
+    delay: float = 0.0
+    lead: float = 0.0  # Windows this early in a run are left out, as are those within the delay.
+    fixed_colours: Sequence[float] | None = None
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return list(dict.fromkeys([Term(), *(term for row in self.rows for term in row.terms)]))
+
+    @cached_property
+    def problems(self) -> list[tuple[Array, Array]]:
+        """Each row's table and rate, before whitening."""
+        return self.split(*self.tabulate(self.terms))
+
+    @cached_property
+    def colours(self) -> Sequence[float]:
+        return self.fixed_colours or [colour_of(table, rate) for table, rate in self.problems]
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        return [
+            Fit.of(whiten(table, colour), whiten(rate, colour), row.ridge)
+            for row, (table, rate), colour in zip(self.rows, self.problems, self.colours, strict=True)
+        ]
+
+    @cached_property
+    def noise_losses(self) -> list[float]:
+        """The loss that the sensors' noise alone would leave in each row."""
+        pairs = zip(self.fits, self.noisier().fits, strict=True)
+        return [float(np.sum((b.rate - b.table @ a.coefficients - a.residual) ** 2)) for a, b in pairs]
+
+    @property
+    def used(self) -> NDArray[np.bool_]:
+        return self.equations.ages >= max(self.delay, self.lead)
+
+    def tabulate(self, terms: Sequence[Term]) -> tuple[Array, Array]:
+        table, rates = self.equations(terms, self.delay)
+        return table[self.used], rates[self.used]
+
+    def split(self, table: Array, rates: Array) -> list[tuple[Array, Array]]:
+        column = {term: k for k, term in enumerate(self.terms)}
+        return [(table[:, [column[t] for t in row.terms]], rates[:, i]) for i, row in enumerate(self.rows)]
+
+    def nearby(self, **changes: object) -> "Candidate":
+        """A small change, whitened alike so that the losses compare."""
+        return replace(self, fixed_colours=self.colours, **changes)  # type: ignore[arg-type]
+
+    def reshaped(self, shape: Factor, ratio: float) -> "Candidate":
+        rows = [replace(row, terms=tuple(t.reshaped(shape, ratio) for t in row.terms)) for row in self.rows]
+        return self.nearby(rows=rows)
+
+    def noisier(self, sign: int = 1, seed: int = 0) -> "Candidate":
+        return self.nearby(equations=replace(self.equations, logs=self.equations.survey.noisier(sign, seed)))
+
+    def noise_bias(self, draws: int = 1) -> list[Array]:
+        """How far noise in the terms has pulled each row's coefficients.
+
+        Adding the noise again, with either sign, repeats the pull and cancels most of the scatter.
+        """
+        refits = [self.noisier(sign, seed).fits for seed in range(draws) for sign in (1, -1)]
+        return [
+            (np.mean([fits[i].coefficients for fits in refits], axis=0) - fit.coefficients)
+            * min(1.0, 1.3 * fit.loss / (self.noise_losses[i] + TINY))  # The residual bounds the noise.
+            for i, fit in enumerate(self.fits)
+        ]
+
+    def residuals(self) -> Array:
+        """What the fit leaves of the rates, before whitening: ``(windows, rows)``."""
+        pairs = zip(self.problems, self.fits, strict=True)
+        return np.column_stack([rate - table @ fit.coefficients for (table, rate), fit in pairs])
+
+    def slopes(self) -> Array:
+        """The coefficients of the states, ``(rows, n)``."""
+        n = len(self.equations.survey.spread)
+        found = [
+            dict(zip(row.terms, fit.coefficients, strict=True)) for row, fit in zip(self.rows, self.fits, strict=True)
+        ]
+        return np.array([[row.get(linear(j), 0.0) for j in range(n)] for row in found])
+
+    def gain_over(self, other: "Candidate", noise_losses: Sequence[float]) -> float:
+        """The evidence for this candidate over a `nearby` one on the same windows."""
+        return sum(
+            float(evidence(theirs.loss, ours.loss, ours.rate, noise))
+            for ours, theirs, noise in zip(self.fits, other.fits, noise_losses, strict=True)
+        )

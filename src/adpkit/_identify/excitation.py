@@ -1,0 +1,140 @@
+"""How much of each input is its own, and not the state's echo through a feedback loop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._identify.candidate import Candidate
+from adpkit._identify.regression import TINY, Fit
+from adpkit._logs.log import Log
+from adpkit._logs.windows import Windows, step_means
+
+LEAST_SHARE = 0.01
+ABOVE_NOISE = 2.0  # An input's own part must be this many times what the sensors' noise could fake.
+LEAST_SIGNIFICANCE = 4.0
+
+
+@dataclass(frozen=True)
+class Excitation:
+    """What the log's inputs did. Each array has shape (m,).
+
+    Attributes
+    ----------
+    inputs : tuple of str
+    level : array
+        Each input's mean.
+    amplitude : array
+        The RMS of the part that the state and the other inputs do not explain. Only that identifies ``g``.
+    share : array
+        That amplitude over the input's whole variation; zero for an input that never changes.
+    idle : tuple of int
+        The inputs that never change. Their effect is unknown, and the model gives them none.
+    """
+
+    inputs: tuple[str, ...]
+    level: Array
+    amplitude: Array
+    share: Array
+    idle: tuple[int, ...]
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Excitation":
+        survey = candidate.equations.survey
+        moving, m = survey.moving_inputs, survey.u.shape[1]
+        amplitude, share = np.zeros(m), np.zeros(m)
+        x, u = _window_signals(candidate)
+        noise = _window_signals(candidate.noisier())[0] - x
+        for j in moving:
+            others = u[:, [k for k in moving if k != j]]
+            fit = Fit.of(np.column_stack([x, others, np.ones(len(u))]), u[:, j])
+            faked = np.mean((noise @ fit.coefficients[: x.shape[1]]) ** 2)
+            if fit.variance > ABOVE_NOISE**2 * faked and not _is_filtered_feedback(survey.sample, j):
+                amplitude[j] = np.sqrt(fit.variance - faked)
+                share[j] = min(1.0, amplitude[j] / (u[:, j].std() + TINY))
+        idle = tuple(j for j in range(m) if j not in moving)
+        return cls(survey.first.inputs, survey.u.mean(axis=0), amplitude, share, idle)
+
+    @property
+    def lacking(self) -> list[int]:
+        """The inputs that move, but only as the state or the other inputs dictate."""
+        return [j for j, share in enumerate(self.share) if share < LEAST_SHARE and j not in self.idle]
+
+    def shortfall(self) -> str | None:
+        """Why ``g`` cannot be found from these inputs, if it cannot."""
+        if len(self.idle) == len(self.inputs):
+            return f"The input never changes ({', '.join(self.inputs)}), so its effect cannot be told from a constant."
+        if not self.lacking:
+            return None
+        names = ", ".join(self.inputs[j] for j in self.lacking)
+        return (
+            f"The input follows the state{' or the other inputs' * (len(self.inputs) > 1)} ({names}): under "
+            f"{LEAST_SHARE:.0%} of it stands clear of that and of the noise, so its effect cannot be told from the drift."
+        )
+
+    def __str__(self) -> str:
+        return "; ".join(
+            f"{name} never changes" if j in self.idle else f"{name}: {self.share[j]:.0%} independent of the state"
+            for j, name in enumerate(self.inputs)
+        )
+
+
+def effect_shortfall(candidate: Candidate) -> str | None:
+    """Why the fit shows no effect of any input, if it shows none."""
+    significance = [
+        abs(value) / (np.linalg.norm(doubt) + TINY)
+        for row, fit in zip(candidate.rows, candidate.fits, strict=True)
+        if row.terms
+        for term, value, doubt in zip(row.terms, fit.coefficients, fit.doubt(), strict=True)
+        if term.input is not None
+    ]
+    if max(significance, default=0.0) >= LEAST_SIGNIFICANCE:
+        return None
+    return (
+        f"The input's effect does not stand out from the noise: it is {max(significance, default=0.0):.1f} "
+        f"deviations from zero, and {LEAST_SIGNIFICANCE:g} are needed."
+    )
+
+
+def motion_shortfall(candidate: Candidate) -> str | None:
+    """Why the states' effects cannot be told apart, if they cannot."""
+    x = _window_signals(candidate)[0]
+    spread, states = x.std(axis=0), np.array(candidate.equations.survey.first.states)
+    if np.any(still := spread <= 1e-12 * np.abs(x).max(axis=0)):
+        return f"{', '.join(states[still])} never moves, so its effect is unknown."
+    _, sizes, directions = np.linalg.svd((x - x.mean(axis=0)) / spread, full_matrices=False)
+    if sizes[-1] > 1e-7 * sizes[0]:
+        return None
+    return (
+        f"{', '.join(states[np.abs(directions[-1]) > 0.1])} only move together, so their effects cannot be told apart."
+    )
+
+
+def _window_signals(candidate: Candidate) -> tuple[Array, Array]:
+    """The state as a controller would have seen it, and the input."""
+    blocks = [block for block, _ in candidate.equations.blocks]
+    return np.concatenate(list(map(_seen_state, blocks))), np.concatenate([b.over_steps(b.inputs()) for b in blocks])
+
+
+def _seen_state(block: Windows) -> Array:
+    held = block.log.hold == "zoh"
+    x = block.over_steps(block.x[:-1] if held else step_means(block.x))
+    if not block.log.positions_only:
+        return x
+    return np.hstack([x, block.derivative(block.x) - held * block.log.dt / 2 * block.second_derivative(block.x)])
+
+
+def _is_filtered_feedback(logs: Sequence[Log], j: int) -> bool:
+    """Whether an input is exactly a PD law on measured positions, whose filter's lag would pass for excitation."""
+    log = max(logs, key=len)
+    if not log.positions_only:
+        return False
+    run = max(log.runs, key=lambda run: run.stop - run.start)
+    x, u = log.x[run], log.u[run, j]
+    free = (u > u.min()) & (u < u.max())
+    rows = 1 + np.flatnonzero(free[1:] & free[:-1])
+    table = np.column_stack([np.ones(len(rows)), u[rows - 1], x[rows], x[rows] - x[rows - 1]])
+    if len(rows) < 4 * table.shape[1]:
+        return False
+    return Fit.of(table, u[rows]).loss < 1e-8 * Fit.of(table[:, :2], u[rows]).loss

@@ -1,0 +1,181 @@
+"""From a log to a plant."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array, as_array, as_positive
+from adpkit._errors import LearningError, Reason
+from adpkit._identify.alternatives import alternatives
+from adpkit._identify.candidate import Candidate
+from adpkit._identify.equations import ages
+from adpkit._identify.excitation import Excitation, effect_shortfall, motion_shortfall
+from adpkit._identify.experiment import design_experiment
+from adpkit._identify.library import is_dry
+from adpkit._identify.model import Equation, Model, Rig
+from adpkit._identify.outliers import outlier_limits
+from adpkit._identify.plant import IdentifiedPlant
+from adpkit._identify.prediction import held_out_prediction
+from adpkit._identify.regression import inverse_of, whiten
+from adpkit._identify.search import Request, first_candidate, search
+from adpkit._identify.survey import SAMPLE_ROWS, Survey
+from adpkit._identify.terms import Factor, Term, UserTerms, linear
+from adpkit._logs.log import Log, as_logs
+from adpkit._model.bases import Variables, as_basis
+from adpkit._model.plant import Sensor
+from adpkit._model.problem import Problem
+from adpkit._native.function import Function
+from adpkit._native.trace import trace
+from adpkit._progress import progress
+
+VISITED_POINTS = 2000
+REACH = 4.0  # Conjectured terms hold their form out to this many times the log's extent.
+
+
+def identify(
+    log: Log | Sequence[Log],
+    *,
+    terms: Any = None,
+    drift_basis: Any = None,
+    g: Any = None,
+    delay: float | None = None,
+    problem: Problem | None = None,
+    seed: int = 0,
+) -> IdentifiedPlant:
+    """Fit ``x' = f(x) + g(x) u(t - delay)`` to a log, choosing the terms, the window and the delay.
+
+    Parameters
+    ----------
+    log : Log or list of Log
+    terms : Basis or callable, optional
+        Terms of ``f`` to offer beside the built-in ones. They are kept in the equations where they help.
+    drift_basis : Basis or callable, optional
+        All the terms of ``f``, in place of the choice.
+    g : callable or array, optional
+        A known ``g(x)``, or a constant one, of shape (n, m).
+    delay : float, optional
+        A known input delay, in the log's unit of time.
+    problem : Problem, optional
+        Used only to size the experiment that a refusal proposes.
+    seed : int
+        Fixes the draws behind ``alternatives``.
+
+    Raises
+    ------
+    LearningError
+        For too little data or excitation. ``.partial["experiment"]`` is a signal that supplies it.
+
+    Examples
+    --------
+    >>> t = np.linspace(0, 30, 3001)
+    >>> x, speed = np.sin(t) + np.sin(2.3 * t), np.cos(t) + 2.3 * np.cos(2.3 * t)
+    >>> log = Log(t, x, (speed + x**3) / 2, hold="linear", states=["x"], inputs=["u"])
+    >>> print(identify(log).equations)
+    x' = -1 x^3 + 2 u
+    """
+    logs = as_logs(log)
+    request = _request(logs[0], terms, drift_basis, g, delay)
+    try:
+        with progress("Fitting a model"):
+            return _identified(logs, request, seed)
+    except LearningError as error:
+        experiment = design_experiment(logs, str(error), problem, seed)
+        message = f'{experiment} The signal is in this error\'s .partial["experiment"].'
+        raise LearningError(error.reason, message, {"experiment": experiment}) from None
+
+
+def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedPlant:
+    start = first_candidate(Survey.of(logs), request)
+    excitation = Excitation.of(start)
+    _refuse((None if request.g else excitation.shortfall()) or motion_shortfall(start))
+    best, notes = search(start, request)
+    _refuse(None if request.g else effect_shortfall(best))
+    survey, model = best.equations.survey, _model(best)
+    idle = [
+        f"{excitation.inputs[j]} stays at {excitation.level[j]:g}, so the model holds only there and gives it no effect."
+        for j in excitation.idle
+        if not request.g
+    ]
+    return IdentifiedPlant(
+        model,
+        alternatives(best, model, request, seed),
+        uncertainty=_uncertainty(best),
+        held_out=held_out_prediction(best),
+        excitation=excitation,
+        visited=survey.x[:: 1 + len(survey.x) // VISITED_POINTS].copy(),
+        window=best.equations.width * survey.dt,
+        notes=[*(note for log in logs for note in log.notes), *notes, *idle],
+    )
+
+
+def _refuse(shortfall: str | None) -> None:
+    if shortfall:
+        raise LearningError(Reason.TOO_LITTLE_EXCITATION, shortfall)
+
+
+def _request(log: Log, terms: Any, drift_basis: Any, g: Any, delay: float | None) -> Request:
+    n, m = len(log.states), len(log.inputs)
+    return Request(
+        extra=() if terms is None else _user_terms(terms, log.states),
+        drift=None if drift_basis is None else _user_terms(drift_basis, log.states),
+        g=None if g is None else trace(g if callable(g) else _constant(as_array(g, "g")), [n], (n, m), "g"),
+        delay=None if delay is None else as_positive(delay, "delay", or_zero=True),
+    )
+
+
+def _constant(value: Array) -> Callable[[Array], Array]:
+    return lambda x: value
+
+
+def _user_terms(basis: Any, states: Sequence[str]) -> list[Term]:
+    """The basis as terms. A constant or a plain state becomes the built-in one, so that none is there twice."""
+    x = ca.SX.sym("x", len(states))
+    values, names = as_basis(basis).expand(Variables.of_state(x, states))
+    source = UserTerms(Function([x], values), tuple(names))
+    plain = {str(x[i]): linear(i) for i in range(len(states))} | {"1": Term()}
+    return [plain.get(str(values[k]), Term((Factor("user", k, source=source),))) for k in range(len(names))]
+
+
+def _model(best: Candidate) -> Model:
+    survey, log = best.equations.survey, best.equations.survey.first
+    rows: list[Equation] = [{linear(speed): 1.0} for speed in survey.fitted if log.positions_only]
+    for row, values, bias in zip(best.rows, _coefficients(best), best.noise_bias(), strict=True):
+        rows.append(dict(zip(row.terms, [1.0] if row.kinematic else (values - bias).tolist(), strict=True)))
+    dry = frozenset(term for term in best.terms if term.factors and is_dry(survey, term.factors[0]))
+    extent = np.maximum(np.abs(survey.x - survey.centre).max(axis=0), survey.spread)
+    sensor = Sensor(log.positions_only, survey.noise, survey.quantum)
+    rig = Rig(log.states, log.inputs, sensor, best.equations.known_g, dry, survey.centre, REACH * extent)
+    return Model(rig, rows, best.delay)
+
+
+def _coefficients(best: Candidate) -> list[Array]:
+    """The fit to the whole log. One too long to hold as equations is summed block by block."""
+    survey, fits = best.equations.survey, best.fits
+    if sum(map(len, survey.logs)) <= SAMPLE_ROWS:
+        return [fit.coefficients for fit in fits]
+    whole, limits = replace(best.equations, logs=survey.logs), outlier_limits(best)
+    grams, pulls = [np.diag(fit.ridge) for fit in fits], [-fit.ridge * fit.coefficients for fit in fits]
+    for block in whole.stream():
+        settled = ages(block[0]) >= best.delay
+        for i, (table, rate) in enumerate(best.split(*next(whole.parts([block], best.terms, best.delay)))):
+            residual = rate - table @ fits[i].coefficients
+            used = settled & (np.abs(residual) <= limits[i])
+            if used.any():
+                white = whiten(np.column_stack([table, residual])[used], best.colours[i])
+                grams[i] = grams[i] + white[:, :-1].T @ white[:, :-1]
+                pulls[i] = pulls[i] + white[:, :-1].T @ white[:, -1]
+    return [fit.coefficients + inverse_of(gram) @ pull for fit, gram, pull in zip(fits, grams, pulls, strict=True)]
+
+
+def _uncertainty(best: Candidate) -> dict[str, dict[str, float]]:
+    log = best.equations.survey.first
+    return {
+        log.states[state]: {
+            term.name(log.states, log.inputs): 0.0 if row.kinematic else float(np.linalg.norm(doubt))
+            for term, doubt in zip(row.terms, fit.doubt(), strict=True)
+        }
+        for state, row, fit in zip(best.equations.survey.fitted, best.rows, best.fits, strict=True)
+    }

@@ -1,0 +1,98 @@
+"""The terms on offer, and how much evidence each needs before it is believed."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from adpkit._identify.survey import Survey
+from adpkit._identify.terms import Factor, Term, linear
+
+NATURAL_RATES = (1.0, np.pi / 180)  # An angle in radians or in degrees needs no frequency fitted.
+PHASES = (1.5, 3.0, 4.5, 6.5, 9.0, 12.0)  # Trial frequencies, as the phase that they sweep over the log.
+# Widths of tanh terms, as shares of the state's spread: the trials, and the range of each use.
+TANH_WIDTHS, DRY_FRICTION, SATURATION = (0.02, 0.1, 1.0), (0.005, 0.3), (0.3, 5.0)
+NONLINEAR_PRICE = 4.0
+SHAPE_PRICE = 5.0
+FRICTION_PRICE = 20.0  # High, since a sharp term rules the model at rest, where a controller spends its time.
+MOST_TERMS_OF_A_KIND = 600
+
+
+def affine_terms(survey: Survey, inputs: Iterable[int]) -> list[Term]:
+    return [Term(), *map(linear, range(len(survey.spread))), *(Term((), j) for j in inputs)]
+
+
+def monomials(survey: Survey, degree: int, most: int = MOST_TERMS_OF_A_KIND) -> list[Term]:
+    """All products of ``degree`` states; the pure powers alone where those would be too many."""
+    shifts = [Factor("shift", i, float(centre)) for i, centre in enumerate(survey.centre)]
+    terms = [Term(factors) for factors in combinations_with_replacement(shifts, degree)]
+    return terms if len(terms) <= most else [Term((shift,) * degree) for shift in shifts]
+
+
+def with_inputs(terms: Sequence[Term], inputs: Sequence[int]) -> list[Term]:
+    return [Term(term.factors, j) for j in inputs for term in terms]
+
+
+def is_natural(shape: Factor) -> bool:
+    return shape.kind == "sin" and any(np.isclose(shape.number, k * r) for r in NATURAL_RATES for k in (1, 2, 4))
+
+
+def is_dry(survey: Survey, shape: Factor) -> bool:
+    """Whether this is a tanh sharp enough to stand for dry friction."""
+    return shape.kind == "tanh" and shape.number * survey.spread[shape.index_] * DRY_FRICTION[1] > 1
+
+
+def natural_shapes(survey: Survey) -> list[Factor]:
+    return [
+        Factor("sin", i, harmonic * rate)
+        for i in _possible_angles(survey)
+        for rate in NATURAL_RATES
+        for harmonic in (1, 2, 4)
+        # Over a small sweep a sine is a polynomial, and over a huge one it is noise.
+        if (0.2 if harmonic == 1 else 1.5) < harmonic * rate * np.ptp(survey.x[:, i])
+        and harmonic * rate * np.median(np.abs(np.diff(survey.x[:, i]))) < 0.5
+    ]
+
+
+def trial_shapes(survey: Survey) -> list[Factor]:
+    spans = np.ptp(survey.x, axis=0)
+    waves = [Factor("sin", i, p / spans[i]) for i in _possible_angles(survey) if spans[i] for p in PHASES]
+    reversing = [i for i in survey.fitted if survey.x[:, i].min() < 0 < survey.x[:, i].max()]
+    return waves + [Factor("tanh", i, 1 / (w * survey.spread[i])) for i in reversing for w in TANH_WIDTHS]
+
+
+def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> dict[Term, float]:
+    """Each nonlinear term with its price: twice the log of the odds against it, as one of so many."""
+    states = monomials(survey, 1)
+    squares = [Term(term.factors * 2) for term in states]
+    drag = [Term((*states[i].factors, Factor("abs", i, 1.0))) for i in survey.fitted if not survey.centre[i]]
+    kinds = [
+        (monomials(survey, 2), 0.0),
+        (monomials(survey, 3), 0.0),
+        (drag, SHAPE_PRICE),
+        (with_inputs(states, inputs), 2.0),
+        (with_inputs(monomials(survey, 2), inputs), 2.0),
+        ([Term((shape,)) for shape in shapes if shape.kind == "tanh"], FRICTION_PRICE),
+    ]
+    for natural in (False, True):
+        sines = [shape for shape in shapes if shape.kind == "sin" and is_natural(shape) == natural]
+        waves = [Term((wave,)) for sine in sines for wave in (sine, sine._replace(kind="cos"))]
+        extra = 0.0 if natural else SHAPE_PRICE
+        kinds += [(waves, extra - 2), (with_inputs(waves, inputs), extra)]
+        for others in (states, squares)[: 1 + natural]:
+            pairs = [(a.factors, b.factors) for a in others for b in waves]
+            kinds.append(([Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_], extra))
+    return {
+        term: NONLINEAR_PRICE + 2 * np.log(len(terms)) + extra + _harmonic_price(term)
+        for terms, extra in kinds
+        if len(terms) <= MOST_TERMS_OF_A_KIND
+        for term in terms
+    }
+
+
+def _harmonic_price(term: Term) -> float:
+    return 3.0 * any(f.kind in ("sin", "cos") and f.number not in NATURAL_RATES for f in term.factors)
+
+
+def _possible_angles(survey: Survey) -> range:
+    return range(len(survey.first.measured))

@@ -1,0 +1,84 @@
+"""Fitted coefficients as the functions and the text of a plant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._identify.terms import Term, express
+from adpkit._model.bases import as_text
+from adpkit._model.plant import Friction, Sensor
+from adpkit._native.function import Function
+
+Equation = Mapping[Term, float]
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What all the models of one log share."""
+
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    sensor: Sensor
+    known_g: Function | None
+    dry: frozenset[Term]
+    centre: Array
+    reach: Array  # Beyond this distance from the centre, conjectured terms grow no faster than linear ones.
+
+
+@dataclass(frozen=True)
+class Model:
+    """One equation for each state. ``conjectured`` holds terms that the log neither shows nor rules out."""
+
+    rig: Rig
+    rows: Sequence[Equation]
+    delay: float
+    conjectured: Sequence[Equation] = field(default=())
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `Plant`."""
+        rig, x = self.rig, ca.SX.sym("x", len(self.rig.states))
+        f, g = self._assembled(self.rows, x)
+        if self.conjectured:
+            more_f, more_g = self._assembled(self.conjectured, x)
+            fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(rig.centre)) * ca.DM(1 / rig.reach)) ** 2)
+            f, g = f + fade * more_f, g + fade * more_g
+        friction = [
+            Friction(i, -value, 1 / term.factors[0].number)
+            for i, row in enumerate(self.rows)
+            for term, value in row.items()
+            if term in rig.dry
+        ]
+        return {
+            "f": Function([x], f),
+            "g": rig.known_g or Function([x], g, g.shape),
+            "states": rig.states,
+            "inputs": rig.inputs,
+            "delay": self.delay,
+            "sensor": rig.sensor,
+            "friction": friction,
+        }
+
+    def text(self) -> str:
+        rig, lines = self.rig, []
+        for i, (state, row) in enumerate(zip(rig.states, self.rows, strict=True)):
+            terms = sorted(row, key=lambda term: term.input is not None)
+            names = [term.name(rig.states, rig.inputs) for term in terms]
+            right = as_text(np.array([row[term] for term in terms]), names)
+            if list(row.values()) == [1]:
+                right = names[0]
+            given = rig.known_g is not None and ca.sparsify(rig.known_g(ca.SX.sym("x", len(rig.states))))[i, :].nnz()
+            lines.append(f"{state}' = {right}" + f" + g{i + 1}(x) u" * bool(given))
+        return "\n".join(lines + [f"input delay = {self.delay:.4g}"] * bool(self.delay))
+
+    def _assembled(self, rows: Sequence[Equation], x: ca.SX) -> tuple[ca.SX, ca.SX]:
+        terms = list(dict.fromkeys([Term(), *(term for row in rows for term in row)]))
+        weights, values = np.array([[row.get(term, 0.0) for term in terms] for row in rows]), express(terms, x)
+
+        def part(input: int | None) -> ca.SX:
+            return ca.sparsify(ca.DM(weights * [term.input == input for term in terms])) @ values
+
+        return part(None), ca.horzcat(*map(part, range(len(self.rig.inputs))))

@@ -1,0 +1,68 @@
+"""A plant that was fitted to a log, with the evidence for it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from adpkit._arrays import Array
+from adpkit._identify.excitation import Excitation
+from adpkit._identify.model import Model
+from adpkit._identify.prediction import Prediction
+from adpkit._model.plant import Plant
+
+Table = Mapping[str, Mapping[str, float]]
+
+
+class IdentifiedPlant(Plant):
+    """What `identify` returns: a `Plant`, with its delay, friction and sensors, and what the log says of it.
+
+    Attributes
+    ----------
+    equations : str
+        The model, one state to a line.
+    coefficients, uncertainty : dict
+        ``coefficients[state][term]`` and its standard deviation, by name, for each fitted state.
+    held_out : Prediction
+        Each stretch of the log, as predicted by a fit to the others.
+    held_out_error : array, shape (fitted states,)
+        The share of each fitted state's rate which that leaves unexplained.
+    alternatives : list of Plant
+        Other models that the log allows. A controller can be trusted only if it works on them all.
+    excitation : Excitation
+        How much of each input is independent of the state.
+    visited : array, shape (k, n)
+        A sample of the log's states, with speeds estimated where they were not measured.
+    window : float
+        The length in time of the windows that were fitted.
+    notes : tuple of str
+        What was split, left out or could not be found.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        others: Sequence[Model],
+        *,
+        uncertainty: Table,
+        held_out: Prediction,
+        excitation: Excitation,
+        visited: Array,
+        window: float,
+        notes: Sequence[str],
+    ) -> None:
+        super().__init__(**model.arguments())
+        self.equations, self._others = model.text(), others
+        self.coefficients: Table = {
+            state: {term.name(self.states, self.inputs): value for term, value in row.items()}
+            for state, row in zip(self.states, model.rows, strict=True)
+            if state in uncertainty
+        }
+        self.uncertainty, self.held_out, self.held_out_error = uncertainty, held_out, held_out.error
+        self.excitation, self.visited, self.window, self.notes = excitation, visited, window, tuple(notes)
+
+    @cached_property
+    def alternatives(self) -> list[Plant]:
+        return [Plant(**model.arguments()) for model in self._others]
+
+    def __str__(self) -> str:
+        lines = self.equations, f"Unexplained on held-out data: {self.held_out}", f"Excitation: {self.excitation}"
+        return "\n".join((*lines, *self.notes))

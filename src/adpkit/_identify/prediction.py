@@ -1,0 +1,112 @@
+"""A model's predictions of a log, beside what was measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._errors import InputError
+from adpkit._identify.candidate import Candidate
+from adpkit._identify.equations import Equations, trapezoid_correction
+from adpkit._identify.regression import TINY
+from adpkit._identify.survey import Survey
+from adpkit._identify.terms import Term
+from adpkit._identify.tuning import require_windows, useful_widths
+from adpkit._logs.log import Log, as_logs
+from adpkit._model.plant import Plant
+
+PLOTTED_WINDOWS = 60  # Errors are judged on the widest windows that keep the motion and leave this many.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """States' rates of change, as means over windows: measured, and predicted from the state and input.
+
+    Attributes
+    ----------
+    states : tuple of str
+        The states whose rates these are; with positions alone, the speeds.
+    t : array, shape (windows,)
+        The middle of each window.
+    measured, predicted : array, shape (windows, states)
+    noise : array, shape (states,)
+        The share of each rate that is the sensors' noise. No model can leave less.
+    """
+
+    states: tuple[str, ...]
+    t: Array
+    measured: Array
+    predicted: Array
+    noise: Array
+
+    @property
+    def error(self) -> Array:
+        """The share of each rate left unexplained: the RMS error over the rate's RMS, shape (states,)."""
+        return _share(self.measured - self.predicted, self.measured)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{state}' {error:.1%}" for state, error in zip(self.states, self.error, strict=True))
+
+
+def predict(plant: Plant, log: Log | Sequence[Log]) -> Prediction:
+    """How well any plant predicts a log. Of a very long log, stretches from all parts are used.
+
+    Parameters
+    ----------
+    plant : Plant
+    log : Log or list of Log
+
+    Examples
+    --------
+    >>> t = np.linspace(0, 20, 2001)
+    >>> log = Log(t, np.sin(t), np.sin(t) + np.cos(t), hold="linear")
+    >>> plant = Plant(lambda x: [-x[0]], lambda x: [[1]], states=1, inputs=1)
+    >>> print(predict(plant, log))
+    x1' 0.0%
+    """
+    survey = Survey.of(as_logs(log))
+    if (len(survey.first.states), len(survey.first.inputs)) != (plant.n, plant.m):
+        raise InputError(f"The plant has {plant.n} states and {plant.m} inputs, which {survey.first} does not match.")
+    require_windows(survey, 0, plant.delay)
+    equations = _widest(Equations(survey, survey.sample, 0), plant.delay)
+    rates = [
+        block.over_steps(plant.rate(x, block.inputs(plant.delay)))[:, survey.fitted] for block, x in equations.blocks
+    ]
+    predicted = np.concatenate(rates)[equations.ages >= plant.delay]
+    states = np.concatenate([block.over_steps(x) for block, x in equations.blocks])[equations.ages >= plant.delay]
+    inputs = np.concatenate([b.over_steps(b.inputs(plant.delay)) for b, _ in equations.blocks])[
+        equations.ages >= plant.delay
+    ]
+    slopes = np.linalg.lstsq(np.column_stack([states, inputs, np.ones(len(states))]), predicted)[0][: plant.n].T
+    correction = trapezoid_correction(slopes, survey.dt, survey.first.positions_only)
+    return _prediction(replace(equations, correction=correction), plant.delay, predicted)
+
+
+def held_out_prediction(best: Candidate) -> Prediction:
+    """Each stretch of the log as predicted by a fit to the other stretches."""
+    wide = best.nearby(equations=_widest(best.equations, best.delay))
+    errors = [
+        rate - (table[:, 0] if row.kinematic else fit.held_out(table))
+        for row, fit, (table, rate) in zip(best.rows, best.fits, wide.problems, strict=True)
+    ]
+    prediction = _prediction(wide.equations, best.delay, np.column_stack(errors))
+    return replace(prediction, predicted=prediction.measured - prediction.predicted)
+
+
+def _widest(equations: Equations, delay: float) -> Equations:
+    return equations.at(max(equations.width, useful_widths(equations, PLOTTED_WINDOWS // 3, delay)[-1]))
+
+
+def _prediction(equations: Equations, delay: float, predicted: Array) -> Prediction:
+    survey, used = equations.survey, equations.ages >= delay
+    plain = replace(equations, known_g=None)
+    measured = plain([Term()], delay)[1][used]
+    noisier = replace(plain, logs=survey.noisier(1, 0))([Term()], delay)[1][used]
+    t = np.concatenate([block.mean(block.t) for block, _ in equations.blocks])[used]
+    states = survey.first.states[survey.fitted.start :]
+    return Prediction(states, t, measured, predicted, _share(noisier - measured, measured))
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return np.linalg.norm(part, axis=0) / (np.linalg.norm(whole, axis=0) + TINY)

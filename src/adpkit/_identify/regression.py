@@ -1,0 +1,136 @@
+"""Least squares on overlapping windows, whose errors are correlated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dtbtrs
+
+from adpkit._arrays import Array
+
+FOLDS = 8
+JITTER = 1e-13  # Keeps exactly dependent terms solvable.
+COLOURS = (-0.9, -0.75, -0.55, -0.3, 0.0, 0.3, 0.6)
+TINY = 1e-150
+# However long the log, errors that are not sensor noise count as this many independent ones.
+SYSTEMATIC_WINDOWS = 100
+RESOLUTION = 1e-4  # Nonlinear terms that explain less of the rate than this only chase the quadrature.
+
+
+def whiten(values: Array, colour: float) -> Array:
+    """Filter along the windows so that errors of this ``colour`` become independent.
+
+    Sensor noise enters neighbouring windows with opposite signs (negative colour), so summing cancels it.
+    Disturbances and missing terms persist (positive colour), so differencing does.
+    """
+    if colour >= 0:
+        return np.concatenate([values[:1] * np.sqrt(1 - colour**2), values[1:] - colour * values[:-1]])
+    # The exact Cholesky factor of a first-order moving average, so that the first windows count rightly.
+    growth = 1 - colour ** (2.0 * np.arange(1, len(values) + 2))
+    diagonal = np.sqrt(growth[1:] / growth[:-1])
+    solved, _ = dtbtrs(np.array([diagonal, colour / diagonal]), values.reshape(len(values), -1), uplo="L")
+    return solved.reshape(values.shape)
+
+
+def colour_of(table: Array, rate: Array) -> float:
+    """The colour of the errors, by restricted maximum likelihood."""
+    count, size = table.shape
+
+    def misfit(colour: float) -> float:
+        fit = Fit.of(whiten(table, colour), whiten(rate, colour))
+        volume = np.linalg.slogdet(fit.inverse)[1] + np.log(1 - colour**2)
+        return (count - size) * np.log(fit.variance + TINY) - volume
+
+    return min(COLOURS, key=misfit)
+
+
+def independent_errors(windows: int, loss: float | Array, noise_loss: float) -> Array:
+    """How many independent errors a loss is worth, when the sensors' noise explains ``noise_loss`` of it."""
+    systematic = np.maximum(0, 1 - 1.5 * noise_loss / (np.maximum(loss, 0) + TINY))
+    return 1 / (1 / windows + systematic / SYSTEMATIC_WINDOWS)
+
+
+def evidence(
+    before: float, after: float | Array, rate: Array, noise_loss: float, resolution: float = RESOLUTION
+) -> Array:
+    """Twice the log likelihood ratio of a change that takes the loss from ``before`` to ``after``."""
+    floor = resolution**2 * (rate @ rate) + TINY
+    count = independent_errors(len(rate), np.minimum(before, after), noise_loss)
+    return count * np.log((before + floor) / (np.maximum(after, 0) + floor))
+
+
+def inverse_of(gram: Array) -> Array:
+    """The inverse of a Gram matrix, or of a stack of them, whatever the units of its terms."""
+    scale = np.sqrt(np.diagonal(gram, axis1=-2, axis2=-1))
+    scale = np.where(scale > 0, scale, 1.0)
+    outer = scale[..., :, None] * scale[..., None, :]
+    return np.linalg.inv(gram / outer + JITTER * np.eye(gram.shape[-1])) / outer
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A least-squares fit, under a zero-mean prior whose precision over the error variance is ``ridge``."""
+
+    table: Array
+    rate: Array
+    ridge: Array
+    inverse: Array
+    coefficients: Array
+    residual: Array
+
+    @classmethod
+    def of(cls, table: Array, rate: Array, ridge: Array | None = None) -> "Fit":
+        ridge = np.zeros(table.shape[1]) if ridge is None else ridge
+        inverse = inverse_of(table.T @ table + np.diag(ridge))
+        coefficients = inverse @ (table.T @ rate)
+        # One refinement recovers the digits that the normal equations lose.
+        coefficients += inverse @ (table.T @ (rate - table @ coefficients) - ridge * coefficients)
+        return cls(table, rate, ridge, inverse, coefficients, rate - table @ coefficients)
+
+    @property
+    def loss(self) -> float:
+        return float(self.residual @ self.residual + self.ridge @ self.coefficients**2)
+
+    @property
+    def variance(self) -> float:
+        return self.loss / max(len(self.rate) - np.count_nonzero(self.ridge == 0), 1)
+
+    @property
+    def least_variance(self) -> float:
+        """The variance, or what the quadrature leaves on the cleanest log."""
+        return self.variance + RESOLUTION**2 * float(np.mean(self.rate**2)) + TINY
+
+    def refits(self) -> Array:
+        """The coefficients without each of `FOLDS` stretches in turn, ``(FOLDS, terms)``."""
+        tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
+        grams = np.array([table.T @ table for table in tables])
+        pulls = np.array([table.T @ residual for table, residual in zip(tables, residuals, strict=True)])
+        inverses = inverse_of(
+            np.array([np.delete(grams, k, axis=0).sum(axis=0) for k in range(FOLDS)]) + np.diag(self.ridge)
+        )
+        return self.coefficients - np.einsum("kij,kj->ki", inverses, pulls)
+
+    def held_out(self, table: Array | None = None) -> Array:
+        """Each stretch of ``table``, by default the fit's own, as predicted by a fit to the others."""
+        stretches = np.array_split(self.table if table is None else table, FOLDS)
+        return np.concatenate([part @ refit for part, refit in zip(stretches, self.refits(), strict=True)])
+
+    @property
+    def held_out_loss(self) -> float:
+        return float(np.sum((self.rate - self.held_out()) ** 2))
+
+    def doubt(self) -> Array:
+        """A square root of the coefficients' covariance: in each direction the larger of two estimates.
+
+        The textbook one trusts the errors to be independent. The jackknife's does not, but has few samples.
+        """
+        scale = np.sqrt(np.diag(self.inverse))
+        values, vectors = np.linalg.eigh(self.inverse / np.outer(scale, scale))
+        roots = np.sqrt(np.maximum(values, JITTER) * self.least_variance)
+        refits = self.refits()
+        scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots
+        # Few samples scatter along some direction by chance; only the excess over that is believed.
+        chance = (1 + np.sqrt(len(scale) / FOLDS)) ** 2
+        excess, axes = np.linalg.eigh(scatter.T @ scatter * (FOLDS - 1) / FOLDS)
+        floor = max(1.0, np.median(np.sum(scatter**2, axis=0)) * (FOLDS - 1) / FOLDS) if len(scale) else 1.0
+        widening = axes * np.sqrt(np.maximum(excess / np.sqrt(chance), floor)) @ axes.T
+        return scale[:, None] * (vectors * roots) @ widening @ vectors.T

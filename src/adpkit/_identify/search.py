@@ -1,0 +1,157 @@
+"""The search for a model's structure: terms, window, delay and shapes, each in the light of the others."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import factorial, prod
+
+import numpy as np
+
+from adpkit._identify import tuning
+from adpkit._identify.candidate import Candidate, Row
+from adpkit._identify.equations import Equations, trapezoid_correction
+from adpkit._identify.library import (
+    affine_terms,
+    is_dry,
+    is_natural,
+    library,
+    monomials,
+    natural_shapes,
+    trial_shapes,
+    with_inputs,
+)
+from adpkit._identify.outliers import without_outliers
+from adpkit._identify.regression import Fit, whiten
+from adpkit._identify.selection import AFFINE_PRICE, Selector
+from adpkit._identify.survey import Survey
+from adpkit._identify.terms import Factor, Term, linear, shapes_in
+from adpkit._native.function import Function
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has settled: terms to add, the drift's terms outright, ``g``, the delay."""
+
+    extra: Sequence[Term] = ()
+    drift: Sequence[Term] | None = None
+    g: Function | None = None
+    delay: float | None = None
+
+    def inputs(self, survey: Survey) -> list[int]:
+        return survey.moving_inputs if self.g is None else []
+
+    def base(self, survey: Survey) -> list[Term]:
+        drift = affine_terms(survey, ()) if self.drift is None else self.drift
+        return list(dict.fromkeys([*drift, *self.extra, *with_inputs([Term()], self.inputs(survey))]))
+
+    def library(self, survey: Survey, shapes: Sequence[Factor]) -> dict[Term, float]:
+        prices = library(survey, self.inputs(survey), shapes)
+        return {t: price for t, price in prices.items() if self.drift is None or t.input is not None}
+
+
+def first_candidate(survey: Survey, request: Request) -> Candidate:
+    """The base terms on the best window."""
+    rows, delay = [Row(tuple(request.base(survey)))] * len(survey.fitted), request.delay or 0.0
+    tuning.require_windows(survey, len(rows[0].terms), delay)
+    narrow = Candidate(Equations(survey, survey.sample, tuning.NARROWEST, request.g), rows, delay)
+    survey = survey.with_noise_below(_noise_ceiling(narrow))
+    return tuning.with_best_width(Candidate(replace(narrow.equations, survey=survey), rows, delay))
+
+
+def search(candidate: Candidate, request: Request) -> tuple[Candidate, tuple[str, ...]]:
+    """The chosen structure, with notes on any data left out."""
+    survey = candidate.equations.survey
+    trials, notes = trial_shapes(survey), tuple[str, ...]()
+    shapes = trials
+    for attempt in range(4):
+        before = candidate
+        if request.delay is None:
+            candidate = tuning.with_best_delay(candidate)
+        if attempt == 1:
+            candidate, notes = without_outliers(candidate)
+            candidate = tuning.with_best_width(candidate)
+        candidate = _with_best_terms(corrected(candidate), request, [*natural_shapes(survey), *shapes])
+        candidate = tuning.with_best_shapes(candidate)
+        found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape)]
+        doubled = [shape._replace(number=2 * shape.number) for shape in found if shape.kind == "sin"]
+        shapes = found + doubled + [shape for shape in trials if attempt == 0 or shape.kind == "tanh"]
+        if attempt and _outline(candidate) == _outline(before):
+            break
+    return candidate, notes
+
+
+def _outline(candidate: Candidate) -> list[Counter]:
+    """The terms, without the numbers that tuning moves a little every time."""
+    return [Counter((t.input, *(f[:2] for f in t.factors)) for t in row.terms) for row in candidate.rows]
+
+
+def _noise_ceiling(narrow: Candidate) -> np.ndarray:
+    """The most noise that the fit leaves room for. A rough input makes clean states look noisy."""
+    block = narrow.equations.blocks[0][0]
+    impulses = np.eye(len(block.t), narrow.equations.width + 1)
+    rates = block.second_derivative(impulses) if block.log.positions_only else block.derivative(impulses)
+    variances = np.array([Fit.of(table, rate).variance for table, rate in narrow.problems])
+    return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
+
+
+def corrected(candidate: Candidate) -> Candidate:
+    equations, survey = replace(candidate.equations, correction=None), candidate.equations.survey
+    rows = [Row(tuple(affine_terms(survey, survey.moving_inputs)))] * len(survey.fitted)
+    slopes = Candidate(replace(equations, known_g=None), rows, candidate.delay).slopes()
+    correction = trapezoid_correction(slopes, survey.dt, survey.first.positions_only)
+    return Candidate(replace(equations, correction=correction), candidate.rows, candidate.delay)
+
+
+def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
+    survey = start.equations.survey
+    base, offered = request.base(survey), request.library(survey, shapes)
+    terms = [*base, *offered]
+    prices = np.r_[np.full(len(base), -np.inf), list(offered.values())]
+    table, rates = start.tabulate(terms)
+    # Far from zero the constant only stands for the operating point.
+    keep = [k for k, t in enumerate(base) if t in (request.drift or ()) or (t == Term() and survey.centre.any())]
+    families = _families(survey, terms) if request.drift is None else []
+    dry = [k for k, term in enumerate(terms) if term.factors and is_dry(survey, term.factors[0])]
+    rows = []
+    for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
+        barred = [k for k in dry if not _opposes(terms[k], state, table[:, [*range(len(base)), k]], rates[:, i])]
+        row_prices = np.where(np.isin(np.arange(len(terms)), barred), np.inf, prices)
+        selector = Selector(whiten(table, colour), whiten(rates[:, i], colour), row_prices, start.noise_losses[i])
+        choice = selector.choose(list(range(len(base))), keep, families)
+        row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
+        rows.append(_kinematic(selector, terms, choice.columns, state) or row)
+    return Candidate(start.equations, rows, start.delay)
+
+
+def _opposes(friction: Term, state: int, table: np.ndarray, rate: np.ndarray) -> bool:
+    """Whether dry friction, the table's last column, brakes this row's own state."""
+    return friction.factors[0].index_ == state and Fit.of(table, rate).coefficients[-1] < 0
+
+
+def _kinematic(selector: Selector, terms: Sequence[Term], chosen: list[int], state: int) -> Row | None:
+    """The row ``x_i' = x_j``, if that is about as good as what was chosen."""
+    fit = Fit.of(selector.table[:, chosen], selector.rate)
+    for k in chosen:
+        if terms[k].is_affine and terms[k].factors and terms[k] != linear(state):
+            plain = float(np.sum((selector.rate - selector.table[:, k]) ** 2))
+            as_good = selector.gain(plain, fit.loss, 3e-3) < (AFFINE_PRICE + 3) * len(chosen)
+            if as_good or plain < 0.5 * selector.noise_loss < 0.1 * (selector.rate @ selector.rate):
+                return Row((terms[k],), kinematic=True)
+    return None
+
+
+def _families(survey: Survey, terms: Sequence[Term]) -> list[dict[int, float]]:
+    """Whole degrees of polynomials, sized as if no direction in the scaled state were special."""
+    column = {term: k for k, term in enumerate(terms)}
+    second, third = (
+        {
+            column[term]: _orderings(term) ** 0.5 / prod(survey.spread[f.index_] for f in term.factors)
+            for term in monomials(survey, degree)
+        }
+        for degree in (2, 3)
+    )
+    return [second, third, second | third]
+
+
+def _orderings(term: Term) -> float:
+    return factorial(len(term.factors)) / prod(map(factorial, Counter(term.factors).values()))

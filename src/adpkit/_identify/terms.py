@@ -1,0 +1,107 @@
+"""The terms of a model: products of simple factors of the state, times at most one input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import groupby
+from operator import mul
+from typing import Any, Literal, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._native.function import Function
+
+Kind = Literal["shift", "abs", "sin", "cos", "tanh", "user"]
+SHAPED = ("sin", "cos", "tanh")
+
+
+class UserTerms(NamedTuple):
+    function: Function
+    names: tuple[str, ...]
+
+
+class Factor(NamedTuple):
+    """``x[index] - number``, or a function of ``number * x[index]``, or the user's term ``index``."""
+
+    kind: Kind
+    index_: int
+    number: float = 0.0
+    source: UserTerms | None = None
+
+    def __call__(self, x: Any, library: Any) -> Any:
+        """The value for ``x``, state first, with the functions of NumPy or CasADi."""
+        if self.kind == "shift":
+            return x[self.index_] - self.number
+        return getattr(library, "fabs" if self.kind == "abs" else self.kind)(self.number * x[self.index_])
+
+    def name(self, states: Sequence[str]) -> str:
+        if self.source:
+            name = self.source.names[self.index_]
+            return f"({name})" if " + " in name or " - " in name else name
+        state = states[self.index_]
+        if self.kind == "shift":
+            return f"({state} {'-+'[self.number < 0]} {abs(self.number):.4g})" if self.number else state
+        if self.kind == "abs":
+            return f"|{state}|"
+        if self.kind == "tanh":
+            return f"tanh({state}/{1 / self.number:.4g})"
+        return f"{self.kind}({state})" if self.number == 1 else f"{self.kind}({self.number:.5g} {state})"
+
+
+@dataclass(frozen=True)
+class Term:
+    factors: tuple[Factor, ...] = ()
+    input: int | None = None
+
+    @property
+    def is_affine(self) -> bool:
+        """A constant, one state or one input."""
+        degree = len(self.factors) + (self.input is not None)
+        return degree <= 1 and all(factor.kind == "shift" for factor in self.factors)
+
+    def reshaped(self, shape: Factor, ratio: float) -> "Term":
+        """With ``shape``'s frequency or sharpness, wherever it occurs, times ``ratio``."""
+        factors = (f._replace(number=f.number * ratio) if shape_of(f) == shape else f for f in self.factors)
+        return replace(self, factors=tuple(factors))
+
+    def name(self, states: Sequence[str], inputs: Sequence[str]) -> str:
+        powers = [(factor.name(states), len(list(same))) for factor, same in groupby(self.factors)]
+        words = [f"{name}^{power}" if power > 1 else name for name, power in powers]
+        return " ".join(words if self.input is None else [*words, inputs[self.input]]) or "1"
+
+
+def linear(state: int) -> Term:
+    return Term((Factor("shift", state),))
+
+
+def shape_of(factor: Factor) -> Factor:
+    """A sine and a cosine of one frequency are one shape."""
+    return factor._replace(kind="sin") if factor.kind == "cos" else factor
+
+
+def shapes_in(terms: Sequence[Term]) -> list[Factor]:
+    return list(dict.fromkeys(shape_of(f) for term in terms for f in term.factors if f.kind in SHAPED))
+
+
+def evaluate(terms: Sequence[Term], x: Array, u: Array) -> Array:
+    """The terms at states ``(k, n)`` and inputs ``(k, m)``, as ``(k, terms)``."""
+    columns, inputs = np.ascontiguousarray(x.T), np.ascontiguousarray(u.T)
+    factors = {factor for term in terms for factor in term.factors}
+    given = {source: source.function(x).T for source in {f.source for f in factors} if source}
+    values = {f: given[f.source][f.index_] if f.source else f(columns, np) for f in factors}
+    table = np.empty((len(terms), len(x)))
+    for row, term in zip(table, terms, strict=True):
+        row[:] = 1.0 if term.input is None else inputs[term.input]
+        for factor in term.factors:
+            row *= values[factor]
+    return table.T
+
+
+def express(terms: Sequence[Term], x: ca.SX) -> ca.SX:
+    """The terms without their inputs, as a column of expressions."""
+    factors = dict.fromkeys(factor for term in terms for factor in term.factors)
+    given = {source: source.function(x) for source in {f.source for f in factors} if source}
+    values = {f: given[f.source][f.index_] if f.source else f(x, ca) for f in factors}
+    return ca.vertcat(*(reduce(mul, (values[f] for f in term.factors), ca.SX(1)) for term in terms))

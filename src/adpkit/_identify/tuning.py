@@ -1,0 +1,152 @@
+"""The numbers in which a fit is not linear: the window's width, the delay, frequencies and friction widths."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from adpkit._errors import LearningError, Reason
+from adpkit._identify.candidate import Candidate
+from adpkit._identify.equations import Equations
+from adpkit._identify.library import DRY_FRICTION, SATURATION, is_dry, is_natural
+from adpkit._identify.regression import TINY
+from adpkit._identify.survey import Survey
+from adpkit._identify.terms import Factor, shapes_in
+
+NARROWEST = 4
+FEWEST_WINDOWS = 24
+AMPLE_WINDOWS = 100  # Enough to choose terms, and to hold some out.
+MOTION_KEPT = 0.6  # The share of each state's variance that must survive the window.
+TOLERATED_VARIANCE = 1.5  # A wider window hides more of what the model lacks, and is worth this much.
+DELAY_PRICE = 12.0
+DELAY_DOUBT = 9.0  # Three deviations.
+LONGEST_DELAY = 128  # In steps; at most a tenth of the longest run.
+
+
+def window_count(survey: Survey, width: int, lead: float = 0.0) -> int:
+    room = survey.run_steps - np.ceil(lead / survey.dt) - width
+    return int(np.sum(room[room >= 0] // (width // 2) + 1))
+
+
+def require_windows(survey: Survey, unknowns: int, lead: float) -> None:
+    have, need = window_count(survey, NARROWEST, lead), 2 * unknowns + 12
+    if have < need:
+        raise LearningError(
+            Reason.TOO_LITTLE_DATA,
+            f"The log gives {have} equations, but {unknowns} coefficients need at least {need}.",
+        )
+
+
+def useful_widths(equations: Equations, unknowns: int, lead: float) -> list[int]:
+    """Widths that leave enough windows, and that do not average the states' motion away."""
+    survey, widths = equations.survey, [NARROWEST]
+    motion = survey.x.var(axis=0) - survey.state_noise**2
+    visible = motion > survey.state_noise**2
+    for width in (2 * round(2 * 2 ** (k / 2)) for k in range(1, 22)):
+        if window_count(survey, width, lead) < max(FEWEST_WINDOWS, 3 * unknowns):
+            break
+        kept = np.concatenate([block.over_steps(x) for block, x in equations.at(width).blocks]).var(axis=0)
+        if np.any(visible & (kept < MOTION_KEPT * motion)):
+            break
+        widths.append(width)
+    return widths
+
+
+def with_best_width(start: Candidate) -> Candidate:
+    """The widest window that leaves the coefficients about as certain as any does."""
+    unknowns = max(len(row.terms) for row in start.rows)
+    tried: list[tuple[float, Candidate]] = []
+    for width in reversed(useful_widths(start.equations, unknowns, start.delay)):
+        candidate = Candidate(start.equations.at(width), start.rows, start.delay)
+        tried.append((_log_error(candidate), candidate))
+        errors = [error for error, _ in tried]
+        if len(errors) > 3 and min(errors[-3:]) > min(errors[:-3]) - 0.05:
+            break
+    good = [c for error, c in tried if error <= min(errors) + np.log(TOLERATED_VARIANCE)]
+    return next((c for c in good if len(c.equations) >= max(AMPLE_WINDOWS, 6 * unknowns)), good[-1])
+
+
+def _log_error(candidate: Candidate) -> float:
+    """The log of the coefficients' variance and squared noise bias, in the mean over the rows."""
+    errors = []
+    for row, fit, noisy in zip(candidate.rows, candidate.fits, candidate.noisier().fits, strict=True):
+        noise = noisy.table - fit.table
+        bias = fit.inverse @ (noise.T @ (noisy.rate - fit.rate - noise @ fit.coefficients))
+        sizes = candidate.equations.survey.sizes(row.terms)
+        errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2))
+    return float(np.mean(np.log(np.array(errors) + TINY)))
+
+
+def with_best_delay(start: Candidate) -> Candidate:
+    """The input's delay, to a fraction of a step; none unless the log clearly shows one."""
+    survey = start.equations.survey
+    longest = min(LONGEST_DELAY, int(np.percentile(survey.run_steps, 75)) // 10)
+    if longest < 1:
+        return start
+    trials = np.unique(np.r_[0, np.minimum(np.round(1.5 ** np.arange(13)), longest)])
+    trials = np.array([k for k in trials if k == 0 or _leaves_enough(start, k * survey.dt)])
+    undelayed = cache(lambda lead: start.nearby(delay=0.0, lead=lead * survey.dt))
+
+    def gain_after(lead: float, steps: float) -> float:
+        """Both fits leave out the same first windows; no more than they must, as those tell the most."""
+        return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.noise_losses)
+
+    best = int(np.argmax([gain_after(steps, steps) for steps in trials]))
+    low, high = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]
+    gain = partial(gain_after, high)
+    steps = _peak(gain, low, high, 0.01)
+    peak = gain(steps)
+    if peak < DELAY_PRICE or gain(round(steps)) > peak - 4:
+        steps = 0 if peak < DELAY_PRICE else round(steps)
+    return Candidate(start.equations, start.rows, steps * survey.dt)
+
+
+def plausible_delays(best: Candidate) -> list[float]:
+    """The shortest and the longest delay that fit about as well as the best, where they differ from it."""
+    dt, ends = best.equations.survey.dt, []
+    for sign in (-1, 1):
+        end = best.delay
+        for steps in 2.0 ** np.arange(-1, 7):
+            delay = max(0.0, best.delay + sign * steps * dt)
+            if delay == end or not _leaves_enough(best, delay):
+                break
+            reference = best.nearby(lead=max(delay, best.delay))
+            if reference.nearby(delay=delay).gain_over(reference, best.noise_losses) < -DELAY_DOUBT:
+                break
+            end = delay
+        ends.append(end)
+    return [end for end in ends if end != best.delay]
+
+
+def _leaves_enough(candidate: Candidate, lead: float) -> bool:
+    fewest = max(0.5 * len(candidate.equations), 2 * max(len(row.terms) for row in candidate.rows) + 8)
+    return bool(np.sum(candidate.equations.ages >= lead) >= fewest)
+
+
+def with_best_shapes(candidate: Candidate) -> Candidate:
+    for shape in shapes_in(candidate.terms):
+        if not is_natural(shape):
+            candidate = _with_best_shape(candidate, shape)
+    return candidate
+
+
+def _with_best_shape(start: Candidate, shape: Factor) -> Candidate:
+    if shape.kind == "tanh":
+        survey = start.equations.survey
+        width = 1 / (shape.number * survey.spread[shape.index_])
+        sharpest, softest = DRY_FRICTION if is_dry(survey, shape) else SATURATION
+        low, high, tolerance = np.log(width / softest), np.log(width / sharpest), 0.01
+    else:
+        low, high, tolerance = -0.7, 0.5, 1e-4
+
+    def gain(step: float) -> float:
+        return start.reshaped(shape, float(np.exp(step))).gain_over(start, start.noise_losses)
+
+    best = _peak(gain, low, high, tolerance)
+    return start.reshaped(shape, float(np.exp(best))) if gain(best) > 0 else start
+
+
+def _peak(function: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
+    from scipy.optimize import fminbound
+
+    return float(fminbound(lambda value: -function(value), low, high, xtol=tolerance))
