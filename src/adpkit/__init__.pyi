@@ -25,3 +25,4 @@ from ._identify.identify import identify as identify
 from ._identify.plant import IdentifiedPlant as IdentifiedPlant
 from ._identify.prediction import Prediction as Prediction
 from ._identify.prediction import predict as predict
+from ._workflows.verify import verify as verify

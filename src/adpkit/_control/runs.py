@@ -34,16 +34,19 @@ class World:
     """A plant with its target and its cost, compiled. The cost uses this plant's own steady input.
 
     A ``scheduled`` target is set from outside each period. One that is not ``moving`` stays at the problem's.
+    Unless it is ``charged``, the cost stays zero.
     """
 
-    def __init__(self, plant: Plant, problem: Problem, *, moving: bool, scheduled: bool = False) -> None:
+    def __init__(
+        self, plant: Plant, problem: Problem, *, moving: bool, scheduled: bool = False, charged: bool = True
+    ) -> None:
         self.plant, self.problem, self.scheduled = plant, problem, scheduled
         dynamics = ErrorDynamics.of(plant, problem)
         x, xd, slope, u = (ca.SX.sym("z", size) for size in (plant.n, plant.n, plant.n, plant.m))
         cost, weight = ca.SX.sym("cost"), ca.SX.sym("weight")
         target = xd if moving or scheduled or problem.reference else ca.SX(problem.target)
         xd_dot = slope if scheduled else problem.target_rate(target)
-        running = weight * dynamics.running_cost(x - target, target, u, xd_dot)
+        running = weight * dynamics.running_cost(x - target, target, u, xd_dot) if charged else ca.SX(0)
         rates = [plant.rate(x, u), xd_dot, running, -problem.discount * weight]
         self.kernel = Kernel([x, xd, cost, weight, u, slope], rates)
         self._dynamics = dynamics
@@ -133,6 +136,10 @@ class Runs:
         integrate.advance(self._setup, self._memory, self.steps, steps, every, noise, *schedules, table)
         self.steps += steps
         return table
+
+    def loop_arguments(self, run: int) -> Array:
+        """What the controller was last given in one run: ``[memory; y; xd; xd_dot; given]``."""
+        return self._memory.loop_in[:, run].copy()
 
     @property
     def alive(self) -> Array:

@@ -54,6 +54,12 @@ def resolve_target(
     return problem, notes
 
 
+def nearest_holdable(plant: Plant, problem: Problem, targets: Array) -> Array:
+    """For each row of ``targets``, the nearest state at which some input keeps the plant still."""
+    balance = _Balance(plant, problem, problem.target)
+    return np.array([balance.nearest(target, np.ones(plant.n)) for target in targets])
+
+
 def _requested(names: Sequence[str], problem: Problem, near: Array | None) -> tuple[Array, Array]:
     """The target, and which of its states the user gave."""
     if not problem.is_partial:

@@ -1,0 +1,149 @@
+"""Whether the deployed loop settles, on the design's model and on every other that the log allows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._control.controller import Controller
+from adpkit._control.report import Check
+from adpkit._control.runs import World
+from adpkit._errors import Reason
+from adpkit._model.plant import Plant
+from adpkit._model.target import nearest_holdable
+from adpkit._verify import local
+from adpkit._verify.trial import Starts, Trial, run_trial
+
+_STARTS, _STARTS_ON_OTHERS, _TARGETS = 63, 19, 8
+_SHARES = (1.0, 0.7, 0.5, 0.3, 0.1, 0.03)
+# Offsets as shares of the region: where no input can hold the target, and where a fitted model meets a
+# moving target, which no loop follows exactly.
+_UNAVOIDABLE_FACTOR, _LARGEST_OFFSET, _FITTED_TRACKING = 4, 0.25, 0.1
+
+
+class Settling:
+    """The trial on ``plant`` is run at once, and is the evidence for the other checks too."""
+
+    def __init__(self, controller: Controller, plant: Plant, fitted: bool, seed: int) -> None:
+        self.controller, self.plant, self.fitted = controller, plant, fitted
+        self.starts = _choose_starts(controller, plant, seed)
+        self.time_constant = local.time_constant(controller, plant, *self.starts.with_companions())
+        self.band = local.settling_band(controller, plant)
+        self.world = self._world(plant, charged=True)
+        self.trial = self._try(self.world, self.starts)
+        self.worst_offset = self.trial.offset
+        self.passing_share = 1.0
+
+    def check(self) -> Check:
+        name, count = "Settling", len(self.starts.errors)
+        fault = self._fault(self.trial)
+        if fault is None:
+            return Check(name, True, f"The loop settles from all {count} starts.")
+        self.passing_share = self._largest_share(self.world, self.starts, below=1.0)
+        remedy = self._smaller_region() or self._remedy_at_the_target()
+        return Check(name, False, f"The loop {fault}.", Reason.DOES_NOT_SETTLE, remedy)
+
+    def check_others(self, models: Sequence[Plant]) -> Check:
+        name, starts, first_fault = "Other models", self.starts.only(self._hardest()), None
+        for model in models:
+            world = self._world(model, charged=False)
+            trial = self._try(world, starts.scaled(self.passing_share))
+            fault = self._fault(trial)
+            if fault is None:
+                self.worst_offset = np.maximum(self.worst_offset, trial.offset)
+                continue
+            first_fault = first_fault or fault
+            self.passing_share = self._largest_share(world, starts, below=self.passing_share)
+            if not self.passing_share:
+                break
+        if first_fault is None:
+            return Check(name, True, f"It also settles on the {len(models)} other models that the data allow.")
+        detail = f"The data leave the plant too uncertain: on a model that fits them, the loop {first_fault}."
+        remedy = f"Record a longer log, with stronger excitation across the region. {self._smaller_region()}"
+        return Check(name, False, detail, Reason.UNCERTAIN_MODEL, remedy.strip())
+
+    def _world(self, model: Plant, charged: bool) -> World:
+        problem = self.controller.problem
+        return World(model, problem, moving=not problem.is_fixed, charged=charged)
+
+    def _try(self, world: World, starts: Starts) -> Trial:
+        has_own_friction = world.plant is not self.plant and bool(world.plant.friction)
+        band = local.settling_band(self.controller, world.plant) if has_own_friction else self.band
+        return run_trial(self.controller, world, starts, np.maximum(band, self.band), self.time_constant)
+
+    def _fault(self, trial: Trial) -> str | None:
+        if not trial.settled.all():
+            worst = np.argmax(trial.diverged) if trial.diverged.any() else np.argmin(trial.settled)
+            verb = "diverges" if trial.diverged.any() else "does not settle"
+            count = trial.diverged.sum() or (~trial.settled).sum()
+            return (
+                f"{verb} from {count} of {len(trial.settled)} starts, such as e = {_text(trial.starts.errors[worst])}"
+            )
+        scale = self.controller.problem.scale
+        if (trial.offset <= self.band).all():
+            return None
+        excess = (trial.offset - self.band) / scale - self._allowed_offset(trial.runs.world.plant)
+        i = int(np.argmax(excess))
+        if excess[i] <= 0:
+            return None
+        return (
+            f"keeps an error of {trial.offset[i]:.3g} in {self.controller.states[i]}, "
+            f"{trial.offset[i] / scale[i]:.1%} of the region"
+        )
+
+    def _allowed_offset(self, model: Plant) -> float:
+        problem = self.controller.problem
+        if problem.discount:
+            return 1.0  # A discounted optimum keeps an error; it must stay in the region.
+        unavoidable = min(_UNAVOIDABLE_FACTOR * local.unavoidable_offset(self.controller, model), _LARGEST_OFFSET)
+        return max(unavoidable, _FITTED_TRACKING * (self.fitted and not problem.is_fixed))
+
+    def _largest_share(self, world: World, starts: Starts, below: float) -> float:
+        """The share of the starts' size from which the loop settles, or zero."""
+        shares = [share for share in _SHARES if share < below]
+        if not shares or self._fault(self._try(world, starts.scaled(shares[-1]))):
+            return 0.0
+        return next(share for share in shares if not self._fault(self._try(world, starts.scaled(share))))
+
+    def _hardest(self) -> Array:
+        """The costliest starts, and a spread of the others."""
+        order = np.argsort(-self.trial.runs.now[: len(self.starts.errors), -1])
+        costliest, rest = order[: _STARTS_ON_OTHERS // 2], order[_STARTS_ON_OTHERS // 2 :]
+        return np.r_[costliest, rest[:: max(1, -(-len(rest) // (_STARTS_ON_OTHERS - len(costliest))))]]
+
+    def _smaller_region(self) -> str:
+        problem, share = self.controller.problem, self.passing_share
+        if not share:
+            return ""
+        if problem.starts is not None:
+            return f"It does settle from starts {share:.0%} of their size: give smaller ones, or wider input limits."
+        region = ", ".join(f"({low:.3g}, {high:.3g})" for low, high in share * problem.region)
+        return (
+            f"It does settle from {share:.0%} of the region: use region=[{region}], "
+            "or name the errors that it must recover from with starts=."
+        )
+
+    def _remedy_at_the_target(self) -> str:
+        if self.controller.problem.discount:
+            return "A discounted optimum need not hold the target: lower the discount, or raise Q."
+        if self.trial.settled.all():
+            return "Choose a target that the input limits allow, a shorter dt, or integral=True."
+        return "It fails even beside the target: shorten dt or the delay, or raise R for a gentler loop."
+
+
+def _choose_starts(controller: Controller, plant: Plant, seed: int) -> Starts:
+    problem = controller.problem
+    # Not the design's seed: the check must not be made on the starts that the policy was tuned to.
+    errors = problem.sample_starts(_STARTS, seed + 1_000_003)
+    if problem.is_fixed:
+        return Starts(errors, problem.target[None], np.zeros(len(errors), int))
+    targets = problem.sample_targets(_TARGETS + 1, seed + 1_000_003)
+    if problem.reference is None and not problem.discount:
+        targets = nearest_holdable(plant, problem, targets)
+    if problem.starts is not None:
+        errors = np.repeat(errors, len(targets), axis=0)
+    return Starts(errors, targets, np.arange(len(errors)) % len(targets))
+
+
+def _text(vector: Array) -> str:
+    return f"({', '.join(f'{value:.3g}' for value in vector)})"

@@ -1,0 +1,63 @@
+"""The verdict: every check, in order, as one report."""
+
+import dataclasses
+
+import numpy as np
+
+from adpkit._control.controller import Controller
+from adpkit._control.report import Report
+from adpkit._errors import LearningError, Reason
+from adpkit._model.plant import Plant
+from adpkit._verify import evidence
+from adpkit._verify.settling import Settling
+
+
+def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
+    """Check the deployed loop on ``plant`` and, if it was fitted, on the other models that its data allow."""
+    others = getattr(plant, "alternatives", ())
+    draft = evidence.Draft()
+    if getattr(plant, "held_out", None) is not None:
+        remedy = "Check the columns and the period, log every state that matters, or add terms to the model."
+        draft.checks.append(evidence.fit_check("Model fit", plant.held_out, remedy))
+    with np.errstate(all="ignore"):
+        settling = Settling(controller, plant, bool(others), seed)
+        draft.checks.append(settling.check())
+        if draft.is_passing:
+            evidence.add_margins(draft, settling)
+        if draft.is_passing and others:
+            draft.checks.append(settling.check_others(others))
+        if draft.is_passing:
+            evidence.add_sensor_noise(draft, settling, seed)
+            evidence.add_critic(draft, settling)
+            evidence.add_cost(draft, settling)
+        if getattr(plant, "visited", None) is not None:
+            evidence.add_coverage(draft, settling, plant.visited)
+    draft.figures["passing_share"] = settling.passing_share
+    draft.evidence |= {"starts": settling.starts.errors.tolist(), "settled": settling.trial.settled.tolist()}
+    _describe(draft, controller, plant)
+    return draft.finish()
+
+
+def certified(controller: Controller, plant: Plant, *, seed: int = 0) -> Controller:
+    """``controller`` with its report, if it passes."""
+    report = judge(controller, plant, seed=seed)
+    judged = dataclasses.replace(controller, verdict=report)
+    if not report.passed:
+        failure = report.failures[0]
+        partial = {"report": report, "plant": plant, "controller": judged}
+        raise LearningError(failure.reason or Reason.DOES_NOT_SETTLE, f"{failure.detail} {failure.remedy}", partial)
+    return judged
+
+
+def _describe(draft: evidence.Draft, controller: Controller, plant: Plant) -> None:
+    draft.say("Model", *str(getattr(plant, "equations", "")).splitlines())
+    draft.say("Equations", *controller.equations)
+    problem = controller.problem
+    functions = [plant.f, plant.g, problem.q, problem.R, controller.policy, *filter(None, [controller.critic])]
+    functions += [problem.reference.h] if problem.reference else []
+    slow = dict.fromkeys(why for function in functions for why in function.untraced)
+    draft.say(
+        "Notes",
+        *dict.fromkeys([*getattr(plant, "notes", ()), *controller.notes]),
+        *(f"{why}. It runs as a Python callback, which is slower." for why in slow),
+    )
