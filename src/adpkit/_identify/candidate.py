@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
-from adpkit._identify.regression import TINY, Fit, colour_of, evidence, whiten
+from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colour_of, whiten
 from adpkit._identify.terms import Factor, Term, linear
 
 
@@ -64,6 +64,18 @@ class Candidate:
         table, rates = self.equations(terms, self.delay)
         return table[self.used], rates[self.used]
 
+    @cached_property
+    def judges(self) -> list[Judge]:
+        survey = self.equations.survey
+        x = np.concatenate([block.mean(block.x) for block, _ in self.equations.blocks])
+        speed = np.concatenate([block.derivative(block.x) for block, _ in self.equations.blocks])
+        # What the trapezoid rule gets wrong of nonlinear terms is not corrected.
+        resolution = RESOLUTION + np.max(speed.var(axis=0) / (x.var(axis=0) + TINY)) * survey.dt**2 / 50
+        return [
+            Judge(len(fit.rate), noise, resolution**2 * (fit.rate @ fit.rate) + TINY)
+            for fit, noise in zip(self.fits, self.noise_losses, strict=True)
+        ]
+
     def split(self, table: Array, rates: Array) -> list[tuple[Array, Array]]:
         column = {term: k for k, term in enumerate(self.terms)}
         return [(table[:, [column[t] for t in row.terms]], rates[:, i]) for i, row in enumerate(self.rows)]
@@ -104,9 +116,7 @@ class Candidate:
         ]
         return np.array([[row.get(linear(j), 0.0) for j in range(n)] for row in found])
 
-    def gain_over(self, other: "Candidate", noise_losses: Sequence[float]) -> float:
+    def gain_over(self, other: "Candidate", judges: Sequence[Judge]) -> float:
         """The evidence for this candidate over a `nearby` one on the same windows."""
-        return sum(
-            float(evidence(theirs.loss, ours.loss, ours.rate, noise))
-            for ours, theirs, noise in zip(self.fits, other.fits, noise_losses, strict=True)
-        )
+        pairs = zip(self.fits, other.fits, judges, strict=True)
+        return sum(float(judge.gain(theirs.loss, ours.loss)) for ours, theirs, judge in pairs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify.survey import Survey
-from adpkit._identify.terms import Term, evaluate, linear
+from adpkit._identify.terms import Term, evaluate
 from adpkit._logs.log import Log
 from adpkit._logs.windows import Windows, runs_within, window_blocks
 from adpkit._native.function import Function
@@ -54,16 +54,10 @@ class Equations:
     def parts(
         self, blocks: Iterable[tuple[Windows, Array]], terms: Sequence[Term], delay: float
     ) -> Iterator[tuple[Array, Array]]:
-        speeds = {linear(state): i for i, state in enumerate(self.survey.fitted)}
         for block, x in blocks:
             u = block.inputs(delay)
             groups = (terms[k : k + TERMS_AT_ONCE] for k in range(0, len(terms), TERMS_AT_ONCE))
             table = np.hstack([block.over_steps(evaluate(group, x, u)) for group in groups])
-            if block.log.positions_only:  # A speed on its own needs no smoothed estimate.
-                exact = block.derivative(block.x)
-                for column, term in enumerate(terms):
-                    if term in speeds:
-                        table[:, column] = exact[:, speeds[term]]
             rates = measured_rates(block)
             if self.correction is not None:
                 rates = rates @ self.correction.T

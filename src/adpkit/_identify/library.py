@@ -9,10 +9,11 @@ from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear
 
 NATURAL_RATES = (1.0, np.pi / 180)  # An angle in radians or in degrees needs no frequency fitted.
+HARMONICS = (1, 2, 4)
 PHASES = (1.5, 3.0, 4.5, 6.5, 9.0, 12.0)  # Trial frequencies, as the phase that they sweep over the log.
 # Widths of tanh terms, as shares of the state's spread: the trials, and the range of each use.
 TANH_WIDTHS, DRY_FRICTION, SATURATION = (0.02, 0.1, 1.0), (0.005, 0.3), (0.3, 5.0)
-NONLINEAR_PRICE = 4.0
+NONLINEAR_PRICE = 8.0
 SHAPE_PRICE = 5.0
 FRICTION_PRICE = 20.0  # High, since a sharp term rules the model at rest, where a controller spends its time.
 MOST_TERMS_OF_A_KIND = 600
@@ -33,8 +34,9 @@ def with_inputs(terms: Sequence[Term], inputs: Sequence[int]) -> list[Term]:
     return [Term(term.factors, j) for j in inputs for term in terms]
 
 
-def is_natural(shape: Factor) -> bool:
-    return shape.kind == "sin" and any(np.isclose(shape.number, k * r) for r in NATURAL_RATES for k in (1, 2, 4))
+def is_natural(shape: Factor, tolerance: float = 1e-9) -> bool:
+    rates = (harmonic * rate for rate in NATURAL_RATES for harmonic in HARMONICS)
+    return shape.kind == "sin" and any(abs(shape.number / rate - 1) < tolerance for rate in rates)
 
 
 def is_dry(survey: Survey, shape: Factor) -> bool:
@@ -47,9 +49,9 @@ def natural_shapes(survey: Survey) -> list[Factor]:
         Factor("sin", i, harmonic * rate)
         for i in _possible_angles(survey)
         for rate in NATURAL_RATES
-        for harmonic in (1, 2, 4)
+        for harmonic in HARMONICS
         # Over a small sweep a sine is a polynomial, and over a huge one it is noise.
-        if (0.2 if harmonic == 1 else 1.5) < harmonic * rate * np.ptp(survey.x[:, i])
+        if (0.4 if harmonic == 1 else 2.5) < harmonic * rate * np.ptp(survey.x[:, i])
         and harmonic * rate * np.median(np.abs(np.diff(survey.x[:, i]))) < 0.5
     ]
 
@@ -66,24 +68,27 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> 
     states = monomials(survey, 1)
     squares = [Term(term.factors * 2) for term in states]
     drag = [Term((*states[i].factors, Factor("abs", i, 1.0))) for i in survey.fitted if not survey.centre[i]]
+    cubics = monomials(survey, 3)
     kinds = [
         (monomials(survey, 2), 0.0),
-        (monomials(survey, 3), 0.0),
+        (cubics, 0.0),
         (drag, SHAPE_PRICE),
-        (with_inputs(states, inputs), 2.0),
-        (with_inputs(monomials(survey, 2), inputs), 2.0),
-        ([Term((shape,)) for shape in shapes if shape.kind == "tanh"], FRICTION_PRICE),
+        (with_inputs(states, inputs), SHAPE_PRICE),
+        (with_inputs(monomials(survey, 2), inputs), SHAPE_PRICE),
+        ([Term((shape,)) for shape in shapes if is_dry(survey, shape)], FRICTION_PRICE),
+        ([Term((shape,)) for shape in shapes if shape.kind == "tanh" and not is_dry(survey, shape)], 2 * SHAPE_PRICE),
     ]
     for natural in (False, True):
         sines = [shape for shape in shapes if shape.kind == "sin" and is_natural(shape) == natural]
         waves = [Term((wave,)) for sine in sines for wave in (sine, sine._replace(kind="cos"))]
-        extra = 0.0 if natural else SHAPE_PRICE
-        kinds += [(waves, extra - 2), (with_inputs(waves, inputs), extra)]
+        extra = 1.0 if natural else 2 * SHAPE_PRICE
+        kinds += [(waves, extra), (with_inputs(waves, inputs), extra + SHAPE_PRICE)]
         for others in (states, squares)[: 1 + natural]:
             pairs = [(a.factors, b.factors) for a in others for b in waves]
-            kinds.append(([Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_], extra))
+            kinds.append(([Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_], extra + SHAPE_PRICE))
+    # Nothing that bends like a cubic is cheaper than one, so a sine is chosen only where it does better.
     return {
-        term: NONLINEAR_PRICE + 2 * np.log(len(terms)) + extra + _harmonic_price(term)
+        term: NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra + _harmonic_price(term)
         for terms, extra in kinds
         if len(terms) <= MOST_TERMS_OF_A_KIND
         for term in terms

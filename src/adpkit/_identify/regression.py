@@ -13,7 +13,7 @@ COLOURS = (-0.9, -0.75, -0.55, -0.3, 0.0, 0.3, 0.6)
 TINY = 1e-150
 # However long the log, errors that are not sensor noise count as this many independent ones.
 SYSTEMATIC_WINDOWS = 100
-RESOLUTION = 1e-4  # Nonlinear terms that explain less of the rate than this only chase the quadrature.
+RESOLUTION = 1e-4  # No rate is taken to be known to a smaller share than this.
 
 
 def whiten(values: Array, colour: float) -> Array:
@@ -43,19 +43,20 @@ def colour_of(table: Array, rate: Array) -> float:
     return min(COLOURS, key=misfit)
 
 
-def independent_errors(windows: int, loss: float | Array, noise_loss: float) -> Array:
-    """How many independent errors a loss is worth, when the sensors' noise explains ``noise_loss`` of it."""
-    systematic = np.maximum(0, 1 - 1.5 * noise_loss / (np.maximum(loss, 0) + TINY))
-    return 1 / (1 / windows + systematic / SYSTEMATIC_WINDOWS)
+@dataclass(frozen=True)
+class Judge:
+    """Weighs changes in the loss of one equation."""
 
+    windows: int
+    noise: float  # The loss that the sensors' noise alone would leave.
+    floor: float  # The loss that the quadrature leaves.
 
-def evidence(
-    before: float, after: float | Array, rate: Array, noise_loss: float, resolution: float = RESOLUTION
-) -> Array:
-    """Twice the log likelihood ratio of a change that takes the loss from ``before`` to ``after``."""
-    floor = resolution**2 * (rate @ rate) + TINY
-    count = independent_errors(len(rate), np.minimum(before, after), noise_loss)
-    return count * np.log((before + floor) / (np.maximum(after, 0) + floor))
+    def gain(self, before: float, after: float | Array, unknowns: int = 0) -> Array:
+        """Twice the log likelihood ratio of a change that takes the loss from ``before`` to ``after``."""
+        before, after = before + self.floor, np.maximum(after, 0) + self.floor
+        systematic = np.maximum(0, 1 - 1.5 * self.noise / np.minimum(before, after))
+        count = 1 / (1 / max(self.windows - unknowns, 1) + systematic / SYSTEMATIC_WINDOWS)
+        return count * np.log(before / after)
 
 
 def inverse_of(gram: Array) -> Array:

@@ -1,16 +1,18 @@
 """The search for a model's structure: terms, window, delay and shapes, each in the light of the others."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import factorial, prod
 
 import numpy as np
 
+from adpkit._arrays import Array
 from adpkit._identify import tuning
 from adpkit._identify.candidate import Candidate, Row
 from adpkit._identify.equations import Equations, trapezoid_correction
 from adpkit._identify.library import (
+    NONLINEAR_PRICE,
     affine_terms,
     is_dry,
     is_natural,
@@ -22,10 +24,13 @@ from adpkit._identify.library import (
 )
 from adpkit._identify.outliers import without_outliers
 from adpkit._identify.regression import Fit, whiten
-from adpkit._identify.selection import AFFINE_PRICE, Selector
+from adpkit._identify.selection import AFFINE_PRICE, Choice, Selector
 from adpkit._identify.survey import Survey
-from adpkit._identify.terms import Factor, Term, linear, shapes_in
+from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in
 from adpkit._native.function import Function
+
+# At first a delay needs little evidence: terms that only stand in for it would otherwise hide it for good.
+TRIAL_DELAY_PRICE = 2.0
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,13 @@ def search(candidate: Candidate, request: Request) -> tuple[Candidate, tuple[str
     for attempt in range(4):
         before = candidate
         if request.delay is None:
-            candidate = tuning.with_best_delay(candidate)
+            candidate = tuning.with_best_delay(candidate, tuning.DELAY_PRICE if attempt else TRIAL_DELAY_PRICE)
         if attempt == 1:
             candidate, notes = without_outliers(candidate)
             candidate = tuning.with_best_width(candidate)
         candidate = _with_best_terms(corrected(candidate), request, [*natural_shapes(survey), *shapes])
         candidate = tuning.with_best_shapes(candidate)
-        found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape)]
+        found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape, 0.02)]
         doubled = [shape._replace(number=2 * shape.number) for shape in found if shape.kind == "sin"]
         shapes = found + doubled + [shape for shape in trials if attempt == 0 or shape.kind == "tanh"]
         if attempt and _outline(candidate) == _outline(before):
@@ -82,10 +87,10 @@ def search(candidate: Candidate, request: Request) -> tuple[Candidate, tuple[str
 
 def _outline(candidate: Candidate) -> list[Counter]:
     """The terms, without the numbers that tuning moves a little every time."""
-    return [Counter((t.input, *(f[:2] for f in t.factors)) for t in row.terms) for row in candidate.rows]
+    return [Counter((t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms) for row in candidate.rows]
 
 
-def _noise_ceiling(narrow: Candidate) -> np.ndarray:
+def _noise_ceiling(narrow: Candidate) -> Array:
     """The most noise that the fit leaves room for. A rough input makes clean states look noisy."""
     block = narrow.equations.blocks[0][0]
     impulses = np.eye(len(block.t), narrow.equations.width + 1)
@@ -103,46 +108,54 @@ def corrected(candidate: Candidate) -> Candidate:
 
 
 def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
-    survey = start.equations.survey
-    base, offered = request.base(survey), request.library(survey, shapes)
-    terms = [*base, *offered]
-    prices = np.r_[np.full(len(base), -np.inf), list(offered.values())]
+    survey, base = start.equations.survey, request.base(start.equations.survey)
+    speeds = {row.terms[0].factors[0].index_ for row in start.rows if row.kinematic}
+    offered = request.library(survey, [s for s in shapes if s.kind != "sin" or s.index_ not in speeds])
+    # Where an angle's sine is in use, its cosine only says where the angle's zero lies.
+    cosines = {Term((shape._replace(kind="cos"),)) for shape in shapes_in(start.terms) if shape.kind == "sin"}
+    offered |= dict.fromkeys(cosines & offered.keys(), NONLINEAR_PRICE)
+    prices = dict.fromkeys(base, AFFINE_PRICE) | offered
+    terms, column = list(prices), {term: k for k, term in enumerate(prices)}
     table, rates = start.tabulate(terms)
     # Far from zero the constant only stands for the operating point.
-    keep = [k for k, t in enumerate(base) if t in (request.drift or ()) or (t == Term() and survey.centre.any())]
-    families = _families(survey, terms) if request.drift is None else []
+    keep = [column[term] for term in base if term in (request.drift or ()) or (term == Term() and survey.centre.any())]
+    families = _families(survey, column) if request.drift is None else []
     dry = [k for k, term in enumerate(terms) if term.factors and is_dry(survey, term.factors[0])]
     rows = []
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
-        barred = [k for k in dry if not _opposes(terms[k], state, table[:, [*range(len(base)), k]], rates[:, i])]
-        row_prices = np.where(np.isin(np.arange(len(terms)), barred), np.inf, prices)
-        selector = Selector(whiten(table, colour), whiten(rates[:, i], colour), row_prices, start.noise_losses[i])
-        choice = selector.choose(list(range(len(base))), keep, families)
+        white, rate = whiten(table, colour), whiten(rates[:, i], colour)
+        row_prices = np.array(list(prices.values()))
+        own = [k for k in dry if terms[k].factors[0].index_ == state]
+        row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf
+        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep)
+        previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
+        choice = selector.choose(previous, families)
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
-        rows.append(_kinematic(selector, terms, choice.columns, state) or row)
+        rows.append(_kinematic(selector, terms, choice, state) or row)
     return Candidate(start.equations, rows, start.delay)
 
 
-def _opposes(friction: Term, state: int, table: np.ndarray, rate: np.ndarray) -> bool:
-    """Whether dry friction, the table's last column, brakes this row's own state."""
-    return friction.factors[0].index_ == state and Fit.of(table, rate).coefficients[-1] < 0
+def _best_brake(table: Array, rate: Array, base: int, frictions: list[int]) -> set[int]:
+    """The one width of dry friction on offer to a row: the best that slows its state, if any does."""
+    fits = {k: Fit.of(table[:, [*range(base), k]], rate) for k in frictions}
+    return set(sorted((k for k in fits if fits[k].coefficients[-1] < 0), key=lambda k: fits[k].loss)[:1])
 
 
-def _kinematic(selector: Selector, terms: Sequence[Term], chosen: list[int], state: int) -> Row | None:
+def _kinematic(selector: Selector, terms: Sequence[Term], choice: Choice, state: int) -> Row | None:
     """The row ``x_i' = x_j``, if that is about as good as what was chosen."""
-    fit = Fit.of(selector.table[:, chosen], selector.rate)
-    for k in chosen:
+    judge, power, loss = selector.judge, selector.rate @ selector.rate, selector.fit(choice).loss
+    lenient = replace(judge, floor=judge.floor + 1e-5 * power)
+    for k in choice.columns:
         if terms[k].is_affine and terms[k].factors and terms[k] != linear(state):
             plain = float(np.sum((selector.rate - selector.table[:, k]) ** 2))
-            as_good = selector.gain(plain, fit.loss, 3e-3) < (AFFINE_PRICE + 3) * len(chosen)
-            if as_good or plain < 0.5 * selector.noise_loss < 0.1 * (selector.rate @ selector.rate):
+            as_good = lenient.gain(plain, loss) < 2 * AFFINE_PRICE * len(choice.columns)
+            if as_good or plain < 0.5 * judge.noise < 0.1 * power:
                 return Row((terms[k],), kinematic=True)
     return None
 
 
-def _families(survey: Survey, terms: Sequence[Term]) -> list[dict[int, float]]:
+def _families(survey: Survey, column: Mapping[Term, int]) -> list[dict[int, float]]:
     """Whole degrees of polynomials, sized as if no direction in the scaled state were special."""
-    column = {term: k for k, term in enumerate(terms)}
     second, third = (
         {
             column[term]: _orderings(term) ** 0.5 / prod(survey.spread[f.index_] for f in term.factors)

@@ -1,124 +1,166 @@
 """Choosing the terms of one state's equation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._identify.regression import RESOLUTION, TINY, Fit, evidence, independent_errors
+from adpkit._identify.regression import TINY, Fit, Judge
 
-MOST_ADDED = 16
 AFFINE_PRICE = 5.0
+MOST_ADDED = 16
+MOST_MOVES = 60
+LOOKAHEAD = 3  # Terms that pay only together are found by adding this many at a loss.
+LARGEST_TERM = 10.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
 RIDGES = np.geomspace(1e-9, 1e2, 34)
 
 
 @dataclass(frozen=True)
 class Choice:
     columns: list[int]
-    ridge: Array
+    ridge: Array | None = None
 
 
 @dataclass(frozen=True)
 class Selector:
-    """Scores sets of columns of a whitened ``table`` by their evidence. The lower, the better."""
+    """Finds the columns of a whitened ``table`` whose evidence most exceeds their ``prices``.
+
+    The search starts from the first ``base`` columns, and never drops those in ``keep``.
+    """
 
     table: Array
     rate: Array
     prices: Array
-    noise_loss: float  # What the sensors' noise alone would leave unexplained.
+    judge: Judge
+    base: int
+    keep: Sequence[int] = ()
 
-    def choose(self, base: list[int], keep: list[int], families: Sequence[dict[int, float]]) -> Choice:
+    def choose(self, previous: list[int], families: Sequence[dict[int, float]]) -> Choice:
         """The best of a few terms picked one by one, and of whole ``families`` shrunk together.
 
         A family maps columns to the sizes expected of their coefficients, relative to each other.
-        ``base`` is where the search starts; ``keep``, a part of it, is never dropped.
         """
-        sparse = base
-        for _ in range(3):
-            sparse, before = self._pruned(self._grown([*base, *(c for c in sparse if c not in base)]), base), sparse
-            if set(sparse) == set(before):
-                break
-        columns = self._pruned(sparse, keep)
-        best = Choice(columns, np.zeros(len(columns)))
-        reference = self._fit(sparse)
-        lowest = self._price([c for c in sparse if c not in base], reference.loss)
+        base = list(range(self.base))
+        starts = [self._grown(base), base + [column for column in previous if column >= self.base]]
+        if families and len(self.rate) > 3 * (self.base + len(families[-1])):
+            starts.append(self._pruned(Choice(base + list(families[-1])), families[-1]).columns)
+        sparse = max((self._improved(list(start)) for start in dict.fromkeys(map(tuple, starts))), key=self._merit)
+        best = Choice(self._confirmed(sparse))
+        highest = self._merit(best.columns)
         for family in families:
-            choice, volume = self._shrunk(base, family)
-            fit = self._fit(choice.columns, choice.ridge)
-            score = volume - self.gain(reference.loss, fit.loss)
-            if score < lowest and fit.held_out_loss < self._fit(base).held_out_loss:
-                lowest, best = score, self._without_idle(choice, [c for c in base if c not in keep])
+            choice, price = self._shrunk(family)
+            if self.judge.gain(self._plain.loss, self.fit(choice).loss) - price <= highest:
+                continue
+            choice = self._pruned(choice, base)
+            fit, price = self.fit(choice), price + AFFINE_PRICE * (len(choice.columns) - len(family))
+            merit = float(self.judge.gain(self._plain.loss, fit.loss) - price)
+            if merit > highest and fit.held_out_loss < self._plain.held_out_loss:
+                highest, best = merit, choice
         return best
 
-    def gain(self, before: float, after: float | Array, resolution: float = RESOLUTION) -> Array:
-        return evidence(before, after, self.rate, self.noise_loss, resolution)
+    def fit(self, choice: Choice) -> Fit:
+        return Fit.of(self.table[:, choice.columns], self.rate, choice.ridge)
 
-    def _count(self, loss: float | Array) -> Array:
-        return independent_errors(len(self.rate), loss, self.noise_loss)
+    @cached_property
+    def _plain(self) -> Fit:
+        return self.fit(Choice(list(range(self.base))))
 
-    def _price(self, columns: list[int], loss: float) -> float:
-        return float(np.sum(self.prices[columns] + np.log(self._count(loss))))
+    @cached_property
+    def _powers(self) -> Array:
+        return np.einsum("ij,ij->j", self.table, self.table)
 
-    def _fit(self, columns: list[int], ridge: Array | None = None) -> Fit:
-        return Fit.of(self.table[:, columns], self.rate, ridge)
+    @cached_property
+    def _largest(self) -> Array:
+        """The largest coefficient that each column may take."""
+        axes = np.linalg.qr(self._plain.table)[0]
+        curved = np.maximum(self._powers - np.sum((axes.T @ self.table) ** 2, axis=0), 0)
+        return LARGEST_TERM * np.linalg.norm(self.rate) / (np.sqrt(curved) + TINY)
+
+    def _merit(self, columns: list[int]) -> float:
+        loss = self.fit(Choice(columns)).loss
+        return float(self.judge.gain(self._plain.loss, loss, len(columns)) - self.prices[columns].sum())
+
+    def _moves(self, columns: list[int]) -> Array:
+        """The worth of dropping the k-th of ``columns`` and adding column j. Each axis ends with "none"."""
+        axes, triangle = np.linalg.qr(self.table[:, columns])
+        shadows, explained = axes.T @ self.table, axes.T @ self.rate
+        residual = self.rate - axes @ explained
+        # Dropping a column frees the one direction in which it differs from the others.
+        freed = np.linalg.inv(triangle + TINY**0.5 * np.eye(len(columns)))
+        freed = np.vstack([freed / np.linalg.norm(freed, axis=1, keepdims=True), np.zeros(len(columns))])
+        along, lost = freed @ shadows, (freed @ explained)[:, None]
+        sizes = np.maximum(self._powers - np.sum(shadows**2, axis=0) + along**2, TINY)
+        pulls = residual @ self.table + along * lost
+        loss = residual @ residual
+        after = loss + lost**2 - np.pad(pulls**2 / sizes, [(0, 0), (0, 1)])
+        worth = self.judge.gain(loss, after, len(columns)) + np.r_[self.prices[columns], 0][:, None]
+        worth -= np.r_[self.prices, 0]
+        worth[:, :-1][(sizes <= 1e-11 * self._powers) | (np.abs(pulls) > self._largest * sizes)] = -np.inf
+        worth[:, columns] = -np.inf
+        worth[:-1][np.isin(columns, self.keep)] = -np.inf
+        if len(columns) >= max(self.base, min(len(self.rate) / 3, self.base + MOST_ADDED)):
+            worth[-1, :-1] = -np.inf
+        return worth
 
     def _grown(self, columns: list[int]) -> list[int]:
-        """Add the best term, again and again; return the best set on the way that held-out data confirm."""
-        axes = np.linalg.qr(self.table[:, columns])[0]
-        rest = self.table - axes @ (axes.T @ self.table)
-        residual = self.rate - axes @ (axes.T @ self.rate)
-        whole = np.einsum("ij,ij->j", self.table, self.table)
-        best, held_out, balance, failures = columns, self._fit(columns).held_out_loss, 0.0, 0
-        while len(columns) < min(len(self.rate) / 3, np.sum(self.prices == -np.inf) + MOST_ADDED) and failures < 3:
-            sizes, loss = np.einsum("ij,ij->j", rest, rest), residual @ residual
-            after = loss - (residual @ rest) ** 2 / (sizes + TINY)
-            worth = self.gain(loss, after) * (1 - len(columns) / len(self.rate))
-            worth -= self.prices + np.log(self._count(after))
-            worth[(sizes <= 1e-11 * whole) | ~np.isfinite(worth)] = -np.inf
-            pick = int(worth.argmax())
-            if worth[pick] == -np.inf:
+        """Add the best column, again and again; return the best set on the way."""
+        best, balance, losses = columns, 0.0, 0
+        while losses < LOOKAHEAD:
+            worth = self._moves(columns)[-1, :-1]
+            if worth.max() == -np.inf:
                 break
-            axis = rest[:, pick] / np.sqrt(sizes[pick])
-            rest -= np.outer(axis, axis @ rest)
-            residual = residual - axis * (axis @ residual)
-            columns, balance, failures = [*columns, pick], balance + worth[pick], failures + 1
-            if balance > 0 and (tested := self._fit(columns).held_out_loss) < held_out:
-                best, held_out, balance, failures = columns, tested, 0.0, 0
+            columns, balance, losses = [*columns, int(worth.argmax())], balance + worth.max(), losses + 1
+            if balance > 0:
+                best, balance, losses = columns, 0.0, 0
         return best
 
-    def _pruned(self, columns: list[int], keep: list[int]) -> list[int]:
-        return self._without_idle(
-            Choice(columns, np.zeros(len(columns))), [c for c in columns if c not in keep]
-        ).columns
-
-    def _without_idle(self, choice: Choice, optional: list[int]) -> Choice:
-        """Drop the least useful of the ``optional`` columns for as long as it does not pay its price."""
-        while choice.columns:
-            fit = self._fit(choice.columns, choice.ridge)
-            without = fit.loss + fit.coefficients**2 / np.diag(fit.inverse)
-            prices = self.prices[choice.columns]
-            affine = -self.gain(fit.loss, without, RESOLUTION / 100) - AFFINE_PRICE
-            other = -self.gain(fit.loss, without) - prices - np.log(self._count(fit.loss))
-            worth = np.where(np.isin(choice.columns, optional), np.where(prices == -np.inf, affine, other), np.inf)
-            idle = int(worth.argmin())
-            if worth[idle] > 0:
+    def _improved(self, columns: list[int]) -> list[int]:
+        """Add, drop or swap one column at a time for as long as that pays."""
+        for _ in range(MOST_MOVES):
+            worth = self._moves(columns)
+            drop, add = np.unravel_index(worth.argmax(), worth.shape)
+            if worth[drop, add] < 1e-6:
                 break
-            choice = Choice(choice.columns[:idle] + choice.columns[idle + 1 :], np.delete(choice.ridge, idle))
+            columns = columns[:drop] + columns[drop + 1 :] + [int(add)] * int(add < len(self.prices))
+        return sorted(columns)
+
+    def _confirmed(self, columns: list[int]) -> list[int]:
+        """Without the marginal nonlinear terms that make the held-out stretches worse."""
+        for column in reversed(columns):
+            others = [other for other in columns if other != column]
+            if column < self.base or self._merit(columns) - self._merit(others) > 2 * self.prices[column]:
+                continue
+            others = sorted({*others, *range(self.base)})
+            if self.fit(Choice(others)).held_out_loss < self.fit(Choice([*others, column])).held_out_loss:
+                columns = self._pruned(Choice(others), range(self.base)).columns
+        return columns
+
+    def _pruned(self, choice: Choice, optional: Iterable[int]) -> Choice:
+        """Drop the least useful of the ``optional`` columns for as long as it does not pay its price."""
+        optional = list(set(optional) - set(self.keep))
+        while choice.columns:
+            fit = self.fit(choice)
+            without = fit.loss + fit.coefficients**2 / np.diag(fit.inverse)
+            worth = -self.judge.gain(fit.loss, without) - self.prices[choice.columns]
+            idle = int(np.where(np.isin(choice.columns, optional), worth, np.inf).argmin())
+            if worth[idle] > 0 or choice.columns[idle] not in optional:
+                break
+            choice = Choice(choice.columns[:idle] + choice.columns[idle + 1 :], np.delete(fit.ridge, idle))
         return choice
 
-    def _shrunk(self, base: list[int], family: dict[int, float]) -> tuple[Choice, float]:
-        """``base`` and the family under the likeliest common prior, with the evidence that this costs."""
+    def _shrunk(self, family: dict[int, float]) -> tuple[Choice, float]:
+        """The base and the family under the likeliest common prior, with the evidence that this costs."""
         members, sizes = list(family), np.array(list(family.values()))
-        axes = np.linalg.qr(self.table[:, base])[0]
+        axes, residual = np.linalg.qr(self._plain.table)[0], self._plain.residual
         rest = self.table[:, members] * sizes
         rest -= axes @ (axes.T @ rest)
-        residual = self.rate - axes @ (axes.T @ self.rate)
         powers, directions = np.linalg.eigh(rest.T @ rest)
         powers = np.maximum(powers, 0)
         ridges = RIDGES[:, None] * (powers.mean() + TINY)
-        losses = residual @ residual - np.sum((residual @ rest @ directions) ** 2 / (powers + ridges), axis=1)
+        losses = self._plain.loss - np.sum((residual @ rest @ directions) ** 2 / (powers + ridges), axis=1)
         volumes = np.log1p(powers / ridges).sum(axis=1)
-        best = int(np.argmin(volumes - self.gain(residual @ residual, losses)))
-        ridge = np.r_[np.zeros(len(base)), ridges[best] / sizes**2]
-        return Choice(base + members, ridge), volumes[best] + AFFINE_PRICE
+        best = int(np.argmin(volumes - self.judge.gain(self._plain.loss, losses)))
+        ridge = np.r_[np.zeros(self.base), ridges[best] / sizes**2]
+        return Choice([*range(self.base), *members], ridge), volumes[best] + AFFINE_PRICE

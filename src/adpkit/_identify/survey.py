@@ -132,16 +132,17 @@ class Survey:
 
 
 def smoothed(values: Array, length: int) -> Array:
-    """A centred weighted mean over an odd ``length``."""
+    """A centred weighted mean over about twice an odd ``length``, which leaves a cubic as it is."""
     if length == 1:
         return values
-    kernel, inside = _kernel(length), slice(length // 2, length // 2 + len(values))
-    return np.convolve(values, kernel)[inside] / np.convolve(np.ones(len(values)), kernel)[inside]
+    extended = np.pad(values, length - 1, mode="reflect")
+    return np.convolve(extended, _kernel(length), "valid")
 
 
 def _kernel(length: int) -> Array:
-    kernel = bump(np.arange(1, length + 1) / (length + 1))
-    return kernel / kernel.sum()
+    plain = bump(np.arange(1, length + 1) / (length + 1))
+    plain /= plain.sum()
+    return 2 * np.pad(plain, length // 2) - np.convolve(plain, plain)  # Adds back what smoothing took.
 
 
 def _noise_gain(length: int) -> float:
@@ -154,7 +155,7 @@ def _smoothing(speed: Array, noise_per_step: float) -> int:
     for longer in (1, 3, 5, 7, 11, 15, 23, 31, 47, 63, 95, 127, 191, 255):
         noise = (noise_per_step * _noise_gain(longer)) ** 2
         signal = np.mean(smoothed(speed, longer) ** 2) - noise
-        if longer > len(speed) / 8 or signal < 0.9 * power:
+        if longer > len(speed) / 8 or signal < 0.95 * power:
             break
         length, power = longer, max(power, signal if signal > noise else 0.0)
         if noise <= SPEED_NOISE**2 * signal:

@@ -77,7 +77,7 @@ def _log_error(candidate: Candidate) -> float:
     return float(np.mean(np.log(np.array(errors) + TINY)))
 
 
-def with_best_delay(start: Candidate) -> Candidate:
+def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
     """The input's delay, to a fraction of a step; none unless the log clearly shows one."""
     survey = start.equations.survey
     longest = min(LONGEST_DELAY, int(np.percentile(survey.run_steps, 75)) // 10)
@@ -89,15 +89,15 @@ def with_best_delay(start: Candidate) -> Candidate:
 
     def gain_after(lead: float, steps: float) -> float:
         """Both fits leave out the same first windows; no more than they must, as those tell the most."""
-        return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.noise_losses)
+        return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.judges)
 
     best = int(np.argmax([gain_after(steps, steps) for steps in trials]))
     low, high = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]
     gain = partial(gain_after, high)
     steps = _peak(gain, low, high, 0.01)
     peak = gain(steps)
-    if peak < DELAY_PRICE or gain(round(steps)) > peak - 4:
-        steps = 0 if peak < DELAY_PRICE else round(steps)
+    if peak < price or gain(round(steps)) > peak - 4:
+        steps = 0 if peak < price else round(steps)
     return Candidate(start.equations, start.rows, steps * survey.dt)
 
 
@@ -111,7 +111,7 @@ def plausible_delays(best: Candidate) -> list[float]:
             if delay == end or not _leaves_enough(best, delay):
                 break
             reference = best.nearby(lead=max(delay, best.delay))
-            if reference.nearby(delay=delay).gain_over(reference, best.noise_losses) < -DELAY_DOUBT:
+            if reference.nearby(delay=delay).gain_over(reference, best.judges) < -DELAY_DOUBT:
                 break
             end = delay
         ends.append(end)
@@ -140,7 +140,7 @@ def _with_best_shape(start: Candidate, shape: Factor) -> Candidate:
         low, high, tolerance = -0.7, 0.5, 1e-4
 
     def gain(step: float) -> float:
-        return start.reshaped(shape, float(np.exp(step))).gain_over(start, start.noise_losses)
+        return start.reshaped(shape, float(np.exp(step))).gain_over(start, start.judges)
 
     best = _peak(gain, low, high, tolerance)
     return start.reshaped(shape, float(np.exp(best))) if gain(best) > 0 else start
