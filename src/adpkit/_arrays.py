@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from adpkit._errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
 
 
 def as_array(value: Any, name: str, *, infinite: bool = False) -> Array:

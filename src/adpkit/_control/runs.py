@@ -123,7 +123,7 @@ class Runs:
             step=np.array([dt], float),
         )
         memory.state[:n], memory.state[n : 2 * n], memory.state[2 * n + 1] = x0[columns].T, xd0[columns].T, 1
-        memory.loop_in[:own], memory.loop_in[-2:] = stepper.memory[:, None], [[1], [world.scheduled]]
+        memory.loop_in[:own], memory.loop_in[-2:] = stepper.memory[:, None], np.c_[[True, world.scheduled]]
         if plant.delay:
             memory.sent[:] = world.resting_input(xd0[columns].T)
 

@@ -107,7 +107,7 @@ class Symbol(_Dispatch, np.lib.mixins.NDArrayOperatorsMixin):
         raise AttributeError(name)
 
 
-class SymbolArray(_Dispatch, np.ndarray):  # type: ignore[misc]
+class SymbolArray(_Dispatch, np.ndarray):
     """An array of symbols and numbers."""
 
     def astype(self, *args: Any, **options: Any) -> Any:

@@ -16,9 +16,9 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
     """Check the deployed loop on ``plant`` and, if it was fitted, on the other models that its data allow."""
     others = getattr(plant, "alternatives", ())
     draft = evidence.Draft()
-    if getattr(plant, "held_out", None) is not None:
+    if (held_out := getattr(plant, "held_out", None)) is not None:
         remedy = "Check the columns and the period, log every state that matters, or add terms to the model."
-        draft.checks.append(evidence.fit_check("Model fit", plant.held_out, remedy))
+        draft.checks.append(evidence.fit_check("Model fit", held_out, remedy))
     with np.errstate(all="ignore"):
         settling = Settling(controller, plant, bool(others), seed)
         draft.checks.append(settling.check())
@@ -30,8 +30,8 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
             evidence.add_sensor_noise(draft, settling, seed)
             evidence.add_critic(draft, settling)
             evidence.add_cost(draft, settling)
-        if getattr(plant, "visited", None) is not None:
-            evidence.add_coverage(draft, settling, plant.visited)
+        if (visited := getattr(plant, "visited", None)) is not None:
+            evidence.add_coverage(draft, settling, visited)
     draft.figures["passing_share"] = settling.passing_share
     draft.evidence |= {"starts": settling.starts.errors.tolist(), "settled": settling.trial.settled.tolist()}
     _describe(draft, controller, plant)
