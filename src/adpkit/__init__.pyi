@@ -6,6 +6,12 @@ from ._control.simulate import simulate as simulate
 from ._errors import InputError as InputError
 from ._errors import LearningError as LearningError
 from ._errors import Reason as Reason
+from ._identify.experiment import Experiment as Experiment
+from ._identify.experiment import propose_experiment as propose_experiment
+from ._identify.identify import identify as identify
+from ._identify.plant import IdentifiedPlant as IdentifiedPlant
+from ._identify.prediction import Prediction as Prediction
+from ._identify.prediction import predict as predict
 from ._logs.log import Log as Log
 from ._logs.read import read_log as read_log
 from ._model.bases import Basis as Basis
@@ -19,10 +25,6 @@ from ._model.plant import Plant as Plant
 from ._model.plant import Sensor as Sensor
 from ._model.problem import Problem as Problem
 from ._model.reference import Reference as Reference
-from ._identify.experiment import Experiment as Experiment
-from ._identify.experiment import propose_experiment as propose_experiment
-from ._identify.identify import identify as identify
-from ._identify.plant import IdentifiedPlant as IdentifiedPlant
-from ._identify.prediction import Prediction as Prediction
-from ._identify.prediction import predict as predict
+from ._workflows.learn import learn as learn
+from ._workflows.solve import solve as solve
 from ._workflows.verify import verify as verify

@@ -1,0 +1,151 @@
+"""The observer's gains: as quick as the model's error calls for, within what the noise and the margins allow."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from adpkit._arrays import Array
+from adpkit._design.loop.local import Local
+from adpkit._model.plant import Plant
+
+_LEAST_MODEL_ERROR = 0.05  # Of each rate: no rig stays as it was logged.
+_FINEST_POSITION = 1e-3  # Of the region: speeds are not read from smaller moves, however clean the log.
+_FINEST_STATE = 1e-6
+_PEAK_GROWTH = 1.25  # What filtering, and then integral action, may each add to the sensitivity's peak.
+_HARMLESS_PEAK = 1.0  # It leaves a gain margin of 3 either way, and 53 degrees of phase.
+_NOISE_FOR_MARGIN = 4.0  # Times the budget, where a slower filter would cost margin.
+_TRIALS = 12
+_ANGLES = 160
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How ``deploy`` builds the loop.
+
+    ``integral`` is the share of its usual speed that integral action has, or None to follow the problem.
+    ``noise_budget`` is the RMS input that sensor noise may cause, as a share of the typical input.
+    ``model_error`` is the share of each driven row's rate that the model misses, and ``named`` lists the
+    states that the set-point named.
+    """
+
+    integral: float | None = None
+    noise_budget: float = 0.02
+    model_error: Any = 0.0
+    named: tuple[int, ...] = ()
+
+
+class Gains(NamedTuple):
+    """A filter's gain on the innovation, and the gains that integral action adds for the state and the load."""
+
+    filter: Array
+    state: Array
+    load: Array
+    integral_rate: float = 0.0
+
+
+class Quality(NamedTuple):
+    """The largest RMS input from sensor noise, and the peak of ``|S - 1/2|``, the inverse of the disk margin."""
+
+    noise: float
+    peak: float
+
+
+class Tuner:
+    """Works in the units of ``local``. ``shift`` maps a load to the move of the target that balances it."""
+
+    def __init__(self, plant: Plant, local: Local, shift: Array, tuning: Tuning) -> None:
+        self.plant, self.local, self.tuning = plant, local, tuning
+        sensor, n = plant.sensor, plant.n
+        self.measured = p = sensor.measured(n)
+        self.noise = np.maximum(sensor.noise, np.divide(sensor.quantum, np.sqrt(12))) / local.scale[:p]
+        self.C, self.driven = np.eye(p, n), np.eye(n)[:, n - p :]
+        steady = np.linalg.pinv(local.B, 1e-9) @ (np.eye(n) + local.A @ shift)
+        self._load_feedback = (steady - local.K @ shift) @ self.driven
+        self._angles = np.geomspace(local.bandwidth / 300, np.pi, _ANGLES)
+
+    def filter(self) -> Gains:
+        """The Kalman filter for the model's error, slowed while too much noise reaches the input."""
+        if self.measured == self.plant.n and not self.noise.any():
+            return self._with_integral(self.C, 0.0)
+        gains = self._kalman(1.0)
+        if not self.local.is_stable:
+            return gains
+        quality = first = self.quality(gains)
+        for trial in range(1, _TRIALS):
+            excess = quality.noise / self.tuning.noise_budget
+            if excess <= 1:
+                break
+            slower = self._kalman(2.0**-trial)
+            after = self.quality(slower)
+            is_fragile = after.peak > max(_PEAK_GROWTH * first.peak, _HARMLESS_PEAK)
+            if (is_fragile and excess <= _NOISE_FOR_MARGIN) or after.peak / quality.peak > quality.noise / after.noise:
+                break
+            gains, quality = slower, after
+        return gains
+
+    def add_integral(self, gains: Gains, share: float) -> Gains:
+        """``share`` of the quickest integral action that keeps the margins, and the noise within its budget."""
+        before = self.quality(gains)
+        peak = max(_PEAK_GROWTH * before.peak, _HARMLESS_PEAK)
+        noise = _PEAK_GROWTH * max(before.noise, self.tuning.noise_budget)
+        for rate in self.local.bandwidth / 2 * 0.7 ** np.arange(_TRIALS):
+            after = self.quality(self._with_integral(gains.filter, rate))
+            if after.peak <= peak and after.noise <= noise:
+                break
+        return self._with_integral(gains.filter, share * rate)
+
+    def settling_periods(self, gains: Gains) -> int:
+        """How long the filter takes to forget a wrong start, at most a few of the loop's time constants."""
+        error = (np.eye(self.plant.n) - gains.filter @ self.C) @ self.local.period[0]
+        decay = -np.log(np.abs(np.linalg.eigvals(error)).max() + 1e-300)
+        return int(4 / max(decay, self.local.bandwidth))
+
+    def quality(self, gains: Gains) -> Quality:
+        """From the frequency response. The prediction moves by the innovations alone, so no queue appears."""
+        local, n, p = self.local, self.plant.n, self.measured
+        z, (step, push) = np.exp(1j * self._angles)[:, None, None], local.period
+        L, C = np.vstack([gains.filter + gains.state, gains.load]), np.eye(p, n + p)
+        motion, drive = self._with_load(step, push), np.vstack([push @ local.B, np.zeros((p, self.plant.m))])
+        feedback = np.hstack([local.K, self._load_feedback])
+        delayed = self._with_load(*local.exponentials(local.delay)[:2]) @ L
+        inputs = -feedback @ np.linalg.solve(z * np.eye(n + p) - motion + drive @ feedback, z * delayed)
+        innovations = C @ np.linalg.inv(z * np.eye(n + p) - motion + motion @ L @ C)
+        echo = inputs @ innovations @ drive * z**-local.delay
+        power = np.sum(np.abs(inputs @ (np.eye(p) - innovations @ motion @ L) * self.noise) ** 2, axis=2)
+        noise = np.sqrt(np.trapezoid(power, self._angles, axis=0).max() / np.pi)
+        return Quality(noise, np.abs(np.diagonal(echo, axis1=1, axis2=2) + 0.5).max())
+
+    def _with_load(self, step: Array, push: Array) -> Array:
+        return np.block([[step, push @ self.driven], [0 * self.C, np.eye(self.measured)]])
+
+    def _kalman(self, trust: float) -> Gains:
+        """For a model error that lasts one time constant of the loop, and is ``trust`` times the expected size."""
+        local, (step, push) = self.local, self.local.period
+        finest = _FINEST_POSITION if self.plant.sensor.positions_only else _FINEST_STATE
+        noise = np.hypot(self.noise, finest)
+        unit = noise.max()
+        spread = push @ self.driven * (trust * self._model_error() / np.sqrt(local.bandwidth) / unit)
+        R = np.diag((noise / unit) ** 2)
+        P = linalg.solve_discrete_are(step.T, self.C.T, spread @ spread.T, R)
+        return self._with_integral(np.linalg.solve(self.C @ P @ self.C.T + R, self.C @ P).T, 0.0)
+
+    def _model_error(self) -> Array:
+        local = self.local
+        rates = np.sqrt(np.sum(local.A**2, axis=1) / 3 + np.sum(local.B**2, axis=1))
+        rates = self.driven.T @ np.maximum(rates, local.bandwidth / np.sqrt(3))
+        friction = np.zeros(self.plant.n)
+        for term in self.plant.friction:
+            friction[term.state] += term.size * local.dt / local.scale[term.state]
+        return np.hypot(np.hypot(_LEAST_MODEL_ERROR, self.tuning.model_error) * rates, self.driven.T @ friction)
+
+    def _with_integral(self, gain: Array, rate: float) -> Gains:
+        """Friedland's separate load estimate: its error decays at ``rate``, and the filter keeps its poles."""
+        n, p = gain.shape
+        if not rate:
+            return Gains(gain, np.zeros((n, p)), np.zeros((p, p)))
+        (step, push), kept = self.local.period, np.eye(n) - gain @ self.C
+        bias = np.linalg.solve(np.eye(n) - kept @ step, kept @ push @ self.driven)
+        load = -np.expm1(-rate) * np.linalg.inv(self.C @ (step @ bias + push @ self.driven))
+        return Gains(gain, bias @ load, load, rate)
