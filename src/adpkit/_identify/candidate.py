@@ -70,7 +70,7 @@ class Candidate:
         x = np.concatenate([block.mean(block.x) for block, _ in self.equations.blocks])
         speed = np.concatenate([block.derivative(block.x) for block, _ in self.equations.blocks])
         # What the trapezoid rule gets wrong of nonlinear terms is not corrected.
-        resolution = RESOLUTION + np.max(speed.var(axis=0) / (x.var(axis=0) + TINY)) * survey.dt**2 / 50
+        resolution = RESOLUTION + np.max(speed.var(axis=0) / (x.var(axis=0) + TINY)) * survey.dt**2 / 150
         return [
             Judge(len(fit.rate), noise, resolution**2 * (fit.rate @ fit.rate) + TINY)
             for fit, noise in zip(self.fits, self.noise_losses, strict=True)

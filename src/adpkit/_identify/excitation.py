@@ -1,14 +1,13 @@
 """How much of each input is its own, and not the state's echo through a feedback loop."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify.candidate import Candidate
+from adpkit._identify.feedback import is_filtered_feedback, logged_gain
 from adpkit._identify.regression import TINY, Fit
-from adpkit._logs.log import Log
 from adpkit._logs.windows import Windows, step_means
 
 LEAST_SHARE = 0.01
@@ -31,6 +30,8 @@ class Excitation:
         That amplitude over the input's whole variation; zero for an input that never changes.
     idle : tuple of int
         The inputs that never change. Their effect is unknown, and the model gives them none.
+    feedback : array, shape (m, n), or None
+        The gain ``K`` of the loop ``u = -K x + ...`` that was running, where the log shows it.
     """
 
     inputs: tuple[str, ...]
@@ -38,6 +39,7 @@ class Excitation:
     amplitude: Array
     share: Array
     idle: tuple[int, ...]
+    feedback: Array | None
 
     @classmethod
     def of(cls, candidate: Candidate) -> "Excitation":
@@ -50,11 +52,11 @@ class Excitation:
             others = u[:, [k for k in moving if k != j]]
             fit = Fit.of(np.column_stack([x, others, np.ones(len(u))]), u[:, j])
             faked = np.mean((noise @ fit.coefficients[: x.shape[1]]) ** 2)
-            if fit.variance > ABOVE_NOISE**2 * faked and not _is_filtered_feedback(survey.sample, j):
+            if fit.variance > ABOVE_NOISE**2 * faked and not is_filtered_feedback(survey.sample, j):
                 amplitude[j] = np.sqrt(fit.variance - faked)
                 share[j] = min(1.0, amplitude[j] / (u[:, j].std() + TINY))
         idle = tuple(j for j in range(m) if j not in moving)
-        return cls(survey.first.inputs, survey.u.mean(axis=0), amplitude, share, idle)
+        return cls(survey.first.inputs, survey.u.mean(axis=0), amplitude, share, idle, logged_gain(survey.sample))
 
     @property
     def lacking(self) -> list[int]:
@@ -123,18 +125,3 @@ def _seen_state(block: Windows) -> Array:
     if not block.log.positions_only:
         return x
     return np.hstack([x, block.derivative(block.x) - held * block.log.dt / 2 * block.second_derivative(block.x)])
-
-
-def _is_filtered_feedback(logs: Sequence[Log], j: int) -> bool:
-    """Whether an input is exactly a PD law on measured positions, whose filter's lag would pass for excitation."""
-    log = max(logs, key=len)
-    if not log.positions_only:
-        return False
-    run = max(log.runs, key=lambda run: run.stop - run.start)
-    x, u = log.x[run], log.u[run, j]
-    free = (u > u.min()) & (u < u.max())
-    rows = 1 + np.flatnonzero(free[1:] & free[:-1])
-    table = np.column_stack([np.ones(len(rows)), u[rows - 1], x[rows], x[rows] - x[rows - 1]])
-    if len(rows) < 4 * table.shape[1]:
-        return False
-    return Fit.of(table, u[rows]).loss < 1e-8 * Fit.of(table[:, :2], u[rows]).loss

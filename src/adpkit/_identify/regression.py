@@ -13,7 +13,7 @@ COLOURS = (-0.9, -0.75, -0.55, -0.3, 0.0, 0.3, 0.6)
 TINY = 1e-150
 # However long the log, errors that are not sensor noise count as this many independent ones.
 SYSTEMATIC_WINDOWS = 100
-RESOLUTION = 1e-4  # No rate is taken to be known to a smaller share than this.
+RESOLUTION = 2e-5  # No rate is taken to be known to a smaller share than this.
 
 
 def whiten(values: Array, colour: float) -> Array:

@@ -29,7 +29,7 @@ from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in
 from adpkit._native.function import Function
 
-# At first a delay needs little evidence: terms that only stand in for it would otherwise hide it for good.
+ATTEMPTS = 3
 TRIAL_DELAY_PRICE = 2.0
 
 
@@ -66,28 +66,42 @@ def first_candidate(survey: Survey, request: Request) -> Candidate:
 def search(candidate: Candidate, request: Request) -> tuple[Candidate, tuple[str, ...]]:
     """The chosen structure, with notes on any data left out."""
     survey = candidate.equations.survey
-    trials, notes = trial_shapes(survey), tuple[str, ...]()
-    shapes = trials
-    for attempt in range(4):
+    trials, natural = trial_shapes(survey), natural_shapes(survey)
+    candidate = _first_terms(candidate, request, natural + trials)
+    notes: tuple[str, ...] = ()
+    for attempt in range(ATTEMPTS):
         before = candidate
         if request.delay is None:
-            candidate = tuning.with_best_delay(candidate, tuning.DELAY_PRICE if attempt else TRIAL_DELAY_PRICE)
-        if attempt == 1:
+            candidate = tuning.with_best_delay(candidate)
+        if attempt == 0:
             candidate, notes = without_outliers(candidate)
             candidate = tuning.with_best_width(candidate)
-        candidate = _with_best_terms(corrected(candidate), request, [*natural_shapes(survey), *shapes])
-        candidate = tuning.with_best_shapes(candidate)
         found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape, 0.02)]
         doubled = [shape._replace(number=2 * shape.number) for shape in found if shape.kind == "sin"]
-        shapes = found + doubled + [shape for shape in trials if attempt == 0 or shape.kind == "tanh"]
-        if attempt and _outline(candidate) == _outline(before):
+        others = [shape for shape in trials if attempt == 0 or shape.kind == "tanh"]
+        candidate = _with_best_terms(candidate, request, natural + found + doubled + others)
+        if _outline(candidate) == _outline(before):
             break
     return candidate, notes
 
 
+def _first_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
+    """Terms can stand in for a delay, and a delay for terms; so where one seems likely, try with and without."""
+    plain = _with_best_terms(start, request, shapes)
+    trial = tuning.with_best_delay(start, TRIAL_DELAY_PRICE) if request.delay is None else start
+    if trial.delay == start.delay:
+        return plain
+    delayed = _with_best_terms(trial, request, shapes)
+    rival = delayed.nearby(rows=plain.rows, delay=0.0, lead=delayed.delay)
+    return plain if rival.gain_over(delayed, delayed.judges) > tuning.DELAY_PRICE else delayed
+
+
 def _outline(candidate: Candidate) -> list[Counter]:
     """The terms, without the numbers that tuning moves a little every time."""
-    return [Counter((t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms) for row in candidate.rows]
+    return [
+        Counter((t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms)
+        for row in candidate.rows
+    ]
 
 
 def _noise_ceiling(narrow: Candidate) -> Array:
@@ -99,7 +113,7 @@ def _noise_ceiling(narrow: Candidate) -> Array:
     return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
 
 
-def corrected(candidate: Candidate) -> Candidate:
+def _corrected(candidate: Candidate) -> Candidate:
     equations, survey = replace(candidate.equations, correction=None), candidate.equations.survey
     rows = [Row(tuple(affine_terms(survey, survey.moving_inputs)))] * len(survey.fitted)
     slopes = Candidate(replace(equations, known_g=None), rows, candidate.delay).slopes()
@@ -108,6 +122,7 @@ def corrected(candidate: Candidate) -> Candidate:
 
 
 def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
+    start = _corrected(start)
     survey, base = start.equations.survey, request.base(start.equations.survey)
     speeds = {row.terms[0].factors[0].index_ for row in start.rows if row.kinematic}
     offered = request.library(survey, [s for s in shapes if s.kind != "sin" or s.index_ not in speeds])
@@ -132,7 +147,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         choice = selector.choose(previous, families)
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
         rows.append(_kinematic(selector, terms, choice, state) or row)
-    return Candidate(start.equations, rows, start.delay)
+    return tuning.with_best_shapes(Candidate(start.equations, rows, start.delay))
 
 
 def _best_brake(table: Array, rate: Array, base: int, frictions: list[int]) -> set[int]:

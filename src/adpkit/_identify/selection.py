@@ -47,6 +47,8 @@ class Selector:
         if families and len(self.rate) > 3 * (self.base + len(families[-1])):
             starts.append(self._pruned(Choice(base + list(families[-1])), families[-1]).columns)
         sparse = max((self._improved(list(start)) for start in dict.fromkeys(map(tuple, starts))), key=self._merit)
+        if (regrown := self._grown(sparse)) != sparse:
+            sparse = self._improved(regrown)
         best = Choice(self._confirmed(sparse))
         highest = self._merit(best.columns)
         for family in families:

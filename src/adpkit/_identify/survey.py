@@ -16,7 +16,7 @@ from adpkit._logs.windows import bump, runs_within, step_means
 
 SAMPLE_ROWS = 48_000  # The structure is chosen on this many rows; the coefficients are fitted on all.
 STRETCHES = 6
-SPEED_NOISE = 0.02  # Speeds are smoothed until their noise is this share of their spread.
+SPEED_NOISE = 0.005  # Speeds are smoothed until their noise is this share of their spread.
 
 
 @dataclass(frozen=True)

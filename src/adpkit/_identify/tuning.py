@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import comb
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from adpkit._identify.terms import Factor, shapes_in
 NARROWEST = 4
 FEWEST_WINDOWS = 24
 AMPLE_WINDOWS = 100  # Enough to choose terms, and to hold some out.
+AMPLE_ACCURACY = 0.002  # Coefficients this good gain nothing from narrower windows.
 MOTION_KEPT = 0.6  # The share of each state's variance that must survive the window.
 TOLERATED_VARIANCE = 1.5  # A wider window hides more of what the model lacks, and is worth this much.
 DELAY_PRICE = 12.0
@@ -63,7 +65,8 @@ def with_best_width(start: Candidate) -> Candidate:
         if len(errors) > 3 and min(errors[-3:]) > min(errors[:-3]) - 0.05:
             break
     good = [c for error, c in tried if error <= min(errors) + np.log(TOLERATED_VARIANCE)]
-    return next((c for c in good if len(c.equations) >= max(AMPLE_WINDOWS, 6 * unknowns)), good[-1])
+    ample = max(AMPLE_WINDOWS, 6 * unknowns, 4 * comb(len(start.equations.survey.spread) + 3, 3))
+    return next((candidate for candidate in good if len(candidate.equations) >= ample), good[-1])
 
 
 def _log_error(candidate: Candidate) -> float:
@@ -73,7 +76,8 @@ def _log_error(candidate: Candidate) -> float:
         noise = noisy.table - fit.table
         bias = fit.inverse @ (noise.T @ (noisy.rate - fit.rate - noise @ fit.coefficients))
         sizes = candidate.equations.survey.sizes(row.terms)
-        errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2))
+        ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
+        errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2 + ample))
     return float(np.mean(np.log(np.array(errors) + TINY)))
 
 
