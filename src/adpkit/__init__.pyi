@@ -28,3 +28,5 @@ from ._model.reference import Reference as Reference
 from ._workflows.learn import learn as learn
 from ._workflows.solve import solve as solve
 from ._workflows.verify import verify as verify
+from . import benchmarks as benchmarks
+from ._workflows.record import record as record
