@@ -22,7 +22,7 @@ def whiten(values: Array, colour: float) -> Array:
     Sensor noise enters neighbouring windows with opposite signs (negative colour), so summing cancels it.
     Disturbances and missing terms persist (positive colour), so differencing does.
     """
-    if colour >= 0:
+    if colour >= 0 or not values.size:  # LAPACK must not be given an empty table.
         return np.concatenate([values[:1] * np.sqrt(1 - colour**2), values[1:] - colour * values[:-1]])
     # The exact Cholesky factor of a first-order moving average, so that the first windows count rightly.
     growth = 1 - colour ** (2.0 * np.arange(1, len(values) + 2))
