@@ -11,7 +11,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._native.callback import raise_pending
 from adpkit._native.llvm import compile_code, lower
-from adpkit._native.tape import joined, record
+from adpkit._native.tape import Tape, joined, record
 
 LANES = 4  # Eight run a fifth faster, and take twice as long to compile.
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
@@ -49,9 +49,16 @@ class Kernel:
     """
 
     def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX], shared: Sequence[ca.SX] = ()) -> None:
-        self.tape = record([*shared, *inputs], outputs)
-        self.size_shared, self.size_in = joined(shared).numel(), joined(inputs).numel()
-        self.size_out = len(self.tape.outputs)
+        self._adopt(record([*shared, *inputs], outputs), joined(shared).numel(), joined(inputs).numel())
+
+    @classmethod
+    def of_tape(cls, tape: Tape, size_in: int) -> "Kernel":
+        kernel = cls.__new__(cls)
+        kernel._adopt(tape, 0, size_in)
+        return kernel
+
+    def _adopt(self, tape: Tape, size_shared: int, size_in: int) -> None:
+        self.tape, self.size_shared, self.size_in, self.size_out = tape, size_shared, size_in, len(tape.outputs)
         self._routines: dict[int, Routine] = {}
 
     def routine(self, count: int) -> Routine:

@@ -84,7 +84,8 @@ class _Block:
     def apply(self, operation: str, *operands: str) -> str:
         a, b, zero, one = operands[0], operands[-1], self.number(0), self.number(1)
         if operation in _ARITHMETIC:
-            return self.emit(f"{_ARITHMETIC[operation]} contract {self.type} {a}, {b}")
+            # One point at a time nothing is fused, so that a loop and its exported C round alike.
+            return self.emit(f"{_ARITHMETIC[operation]}{' contract' * (self.lanes > 1)} {self.type} {a}, {b}")
         if operation in _COMPARISONS:
             return self.choose(_COMPARISONS[operation], a, b, one)
         if operation in _INTRINSICS:
