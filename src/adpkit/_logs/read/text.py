@@ -120,7 +120,7 @@ class TextTable(Sheet):
 
     def _regular(self, text: str, lines: range, columns: list[int]) -> Block | None:
         """The block, if each line is empty or a full row of plain numbers."""
-        if any(mark in text and re.search(rf"(?m)^ *{mark}", text) for mark in ("#", "%", "//")):
+        if any(mark[0] in text and re.search(rf"\n *{mark}", "\n" + text) for mark in ("#", "%", "//")):
             return None
         if max(columns) >= len(self.layout.sample) or ('"' in text and text.count('"') % 2):
             return None

@@ -37,7 +37,7 @@ def open_workbook(path: Path, wanted: Sequence[str], sheet: str | None, decimal:
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {book.sheet_names}.")
         for name in book.sheet_names if sheet is None else [sheet]:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             if layout := find_layout([[_as_text(cell) for cell in row] for row in rows[:HEAD_LINES]], wanted):
                 tables[name] = Worksheet(f"{path}, sheet {name!r}", rows, layout, decimal)
     if not tables:
