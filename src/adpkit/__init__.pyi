@@ -30,3 +30,7 @@ from ._workflows.solve import solve as solve
 from ._workflows.verify import verify as verify
 from . import benchmarks as benchmarks
 from ._workflows.record import record as record
+from ._export.c import export_c as export_c
+from ._export.saved import load as load
+from ._export.saved import save as save
+from ._workflows.sweep import sweep as sweep

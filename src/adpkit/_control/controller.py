@@ -10,6 +10,7 @@ import casadi as ca
 from adpkit._arrays import Array, as_names, as_points, as_positive
 from adpkit._control.loop import Loop, LoopBody, LoopGraph, Stepper
 from adpkit._control.report import Report
+from adpkit._control.to_control import as_labels, loop_system, policy_system
 from adpkit._errors import InputError
 from adpkit._model.greedy import clip
 from adpkit._model.plant import Plant
@@ -130,6 +131,25 @@ class Controller:
     def start(self) -> Loop:
         """A new loop with memory: call its ``step`` once a period."""
         return Loop(self.loop)
+
+    def to_control(self, *, sampled: bool = False, target: bool = False, name: str | None = None) -> Any:
+        """A python-control system, with this controller's signal names, for ``interconnect``.
+
+        Parameters
+        ----------
+        sampled : bool
+            False gives the policy, from the whole state. True gives the deployed loop, from what the rig
+            measures, in discrete time with the period ``dt``.
+        target : bool
+            Whether ``xd`` follows as further inputs, named ``<state>_target``.
+        name : str, optional
+            The system's name.
+        """
+        signals = [*(self.measured if sampled else self.states), *(f"{x}_target" for x in self.states if target)]
+        labels = {"inputs": as_labels(signals), "outputs": as_labels(self.inputs), "name": name}
+        if sampled:
+            return loop_system(self.loop, self.dt, target, **labels)
+        return policy_system(self._on_target, self.problem, target, **labels)
 
     @cached_property
     def loop(self) -> LoopGraph:

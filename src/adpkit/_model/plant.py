@@ -1,6 +1,6 @@
 """The system to be controlled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from adpkit._arrays import Array, as_names, as_positive
 from adpkit._errors import InputError
+from adpkit._model.from_control import plant_arguments
 from adpkit._native.trace import trace
 
 MAX_STATES = 50
@@ -97,6 +98,27 @@ class Plant:
         self.sensor, self.friction = sensor or Sensor(), tuple(friction)
         if self.sensor.positions_only and self.n % 2:
             raise InputError("With positions alone, the state must be the positions and then their speeds.")
+
+    @staticmethod
+    def from_control(system: Any, params: Mapping[str, Any] | None = None, **options: Any) -> "Plant":
+        """The plant of a python-control system, with its names. The system's outputs are not used.
+
+        Parameters
+        ----------
+        system : control.StateSpace or control.NonlinearIOSystem
+            In continuous time, and affine in the input.
+        params : dict, optional
+            Values in place of the system's own.
+        **options
+            Further arguments of `Plant`, such as ``delay``.
+
+        Examples
+        --------
+        >>> import control
+        >>> Plant.from_control(control.ss(-1, 2, 1, 0, states="speed", inputs="volts"))
+        Plant(states=['speed'], inputs=['volts'])
+        """
+        return Plant(**plant_arguments(system, params) | options)
 
     def rate(self, x: Any, u: Any) -> Array:
         """``f(x) + g(x) u`` for ``x`` of shape (..., n) and ``u`` of shape (..., m), or for CasADi symbols."""

@@ -1,0 +1,61 @@
+"""The JSON around what is saved: its version, its checksum and its size limit."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from adpkit._errors import InputError
+from adpkit._files import write_atomically
+
+FORMAT, VERSION = "adpkit", 1
+MAX_BYTES = 32 * 2**20
+
+
+def write_file(path: str | os.PathLike[str], content: dict[str, Any]) -> Path:
+    document = {"format": FORMAT, "version": VERSION, "sha256": checksum(content), **content}
+    text = json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
+    if len(text) > MAX_BYTES:
+        raise InputError(f"The file would be over {MAX_BYTES >> 20} MiB, which load refuses; use smaller bases.")
+    return write_atomically(path, text)
+
+
+def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The ``content`` that ``write_file`` was given."""
+    try:
+        content = json.loads(_bytes(Path(path)))
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, f"it is not JSON ({error})") from None
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise InputError(f"{path} is not a file of adpkit's; give one that save or `adpkit learn` wrote.")
+    version, expected = content.pop("version", None), content.pop("sha256", None)
+    if type(version) is not int or version < 1:
+        raise damaged(path, "it states no version")
+    if version > VERSION:
+        raise InputError(f"{path} has format version {version}, newer than this adpkit's {VERSION}; upgrade adpkit.")
+    if expected != checksum(content):
+        raise damaged(path, "its checksum shows that it has changed since it was saved")
+    return content
+
+
+def checksum(content: dict[str, Any]) -> str:
+    """Of the values, so that other indentation, line ends or order of keys do no harm."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def damaged(path: str | os.PathLike[str], cause: object) -> InputError:
+    return InputError(f"{path} is damaged: {str(cause)[:300].rstrip('.')}. Restore it from a copy, or save it again.")
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"There is no file at {path}; check the path.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is too large to be a saved controller: the limit is {MAX_BYTES >> 20} MiB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
