@@ -1,32 +1,54 @@
 """A controller from a model."""
 
-import dataclasses
 from typing import Any
 
 from adpkit._control.controller import Controller
-from adpkit._design import hjb
-from adpkit._design.loop import Tuning, design_model
+from adpkit._errors import InputError
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
-from adpkit._model.target import resolve_target
-from adpkit._progress import progress
-from adpkit._workflows.pipeline import first_that_passes, named_states, require, require_problem
+from adpkit._workflows.pipeline import check_problem, checked_controller
 
 
 def solve(plant: Plant, problem: Problem, *, value_basis: Any = None, initial: Any = None, seed: int = 0) -> Controller:
-    """A near-optimal controller for a known plant, checked in the loop that will run it."""
-    require(plant, Plant, "plant", "Make one with Plant(f, g, states=, inputs=), or give a log to learn.")
-    require_problem(problem)
-    fitted = hasattr(plant, "held_out_error")
-    near = plant.visited.mean(0) if fitted else None
-    resolved, notes = resolve_target(design_model(plant), problem, fitted=fitted, near=near)
-    wanted = problem.integral
-    if wanted is None:
-        wanted = not problem.discount and (fitted or problem.setpoint is not None or problem.targets is not None)
-    tuning = Tuning(
-        integral=float(wanted), named=named_states(plant, problem), model_error=getattr(plant, "held_out_error", 0.0)
-    )
-    with progress("Designing the controller"):
-        designed = hjb.design(design_model(plant), resolved, value_basis=value_basis, initial=initial, seed=seed)
-        designed = dataclasses.replace(designed, notes=(*getattr(plant, "notes", ()), *notes, *designed.notes))
-        return first_that_passes(designed, plant, tuning, seed)
+    """A near-optimal controller for a model, checked in the loop that will run it.
+
+    The loop compensates the plant's ``delay`` and ``friction``, and has an observer if its ``sensor`` needs one.
+    It has integral action if the problem has a ``setpoint`` or ``targets``, unless ``integral=False``.
+
+    Parameters
+    ----------
+    plant : Plant
+        Your own model, or one from ``identify``, which is then treated as ``learn`` treats it.
+    problem : Problem
+    value_basis : Basis or callable, optional
+        The terms of the value function. By default they are chosen.
+    initial : Controller or callable, optional
+        The policy to improve on. By default LQR.
+    seed : int
+        Fixes the starts of the design and of the checks.
+
+    Returns
+    -------
+    Controller
+        One that passed the checks; ``.report`` has the evidence.
+
+    Raises
+    ------
+    InputError
+        If the plant and the problem do not fit together, or the plant cannot hold the target.
+    LearningError
+        If the plant cannot be stabilised, or no design passes the checks.
+
+    Examples
+    --------
+    >>> plant = Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1)
+    >>> controller = solve(plant, Problem(Q=1, R=1, region=[(-1, 1)], dt=0.001))
+    >>> controller.K.round(1), controller.report.passed
+    (array([[2.4]]), True)
+    """
+    if not isinstance(plant, Plant):
+        raise InputError(
+            f"plant must be a Plant(f, g, states=, inputs=), not {type(plant).__name__}. For a log, call learn."
+        )
+    check_problem(problem)
+    return checked_controller(plant, problem, value_basis, initial, seed)

@@ -1,15 +1,15 @@
 """The whole loop around a policy, as one expression."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array
 from adpkit._control.controller import Controller
 from adpkit._control.loop import LoopBody
 from adpkit._design.loop.flow import Flow, Held
-from adpkit._design.loop.friction import design_model, friction_load
+from adpkit._design.loop.friction import design_model, friction_load, is_at_rest
 from adpkit._design.loop.local import Local
 from adpkit._design.loop.observer import Estimate, Observer
 from adpkit._design.loop.target import Equilibrium, ahead
@@ -25,22 +25,35 @@ MAX_DELAY_PERIODS = 1000
 
 def deploy(controller: Controller, plant: Plant, tuning: Tuning | None = None) -> Controller:
     """``controller``, designed for ``design_model(plant)``, with the loop that ``plant`` needs. It is unchecked."""
-    tuning, sensor = tuning or Tuning(), plant.sensor
-    if tuning.integral is None:
-        tuning = dataclasses.replace(tuning, integral=float(bool(controller.problem.integral)))
-    is_ideal = not (sensor.positions_only or np.any(sensor.noise) or np.any(sensor.quantum) or plant.delay)
-    if is_ideal and not tuning.integral and not plant.friction:
-        return dataclasses.replace(controller, plant=plant, body=None)
     if plant.delay > MAX_DELAY_PERIODS * controller.dt:
         raise InputError(
             f"The delay of {plant.delay:g} is {plant.delay / controller.dt:.0f} periods, and the limit is "
             f"{MAX_DELAY_PERIODS}. Give the problem a longer dt, such as {plant.delay / 30:.2g}."
         )
-    loop = _Loop(controller, plant, tuning)
-    body = LoopBody(
-        Function.of(loop.step, sum(loop.sizes), loop.observer.measured, plant.n, plant.n), np.zeros(sum(loop.sizes))
-    )
-    return dataclasses.replace(controller, plant=plant, body=body, notes=(*controller.notes, *loop.notes))
+    tuning, sensor, n = tuning or Tuning(), plant.sensor, plant.n
+    policy, body, notes = controller.policy, None, list(controller.notes)
+    if plant.friction:
+        policy = Function.of(
+            lambda x, xd, rate: _against(controller, plant, x, xd, rate, friction_load(plant, xd)), n, n, n
+        )
+        notes.append("Dry friction is fed forward from the target's speed.")
+    is_ideal = not (sensor.positions_only or np.any(sensor.noise) or np.any(sensor.quantum) or plant.delay)
+    if controller.problem.integral or not is_ideal:
+        loop = _Loop(controller, plant, tuning)
+        size = sum(loop.sizes)
+        body = LoopBody(Function.of(loop.step, size, sensor.measured(n), n, n), np.zeros(size))
+        notes += loop.notes()
+    return dataclasses.replace(controller, policy=policy, plant=plant, body=body, notes=tuple(notes))
+
+
+def _against(controller: Controller, plant: Plant, x: ca.SX, xd: ca.SX, xd_dot: ca.SX, load: ca.SX) -> ca.SX:
+    """The policy's input while ``load`` adds to the plant's rate."""
+    problem = controller.problem
+    if not problem.discount:
+        return controller.policy(x, xd, xd_dot - load)
+    # A discounted policy has no steady input through which to cancel the load.
+    cancel = ErrorDynamics.of(plant, problem).steady_input(x, plant.f(x) - load)
+    return clip(controller.policy(x, xd, xd_dot) + cancel, problem.limits(plant.m))
 
 
 class _Loop:
@@ -52,40 +65,49 @@ class _Loop:
         self.local = local = Local.of(controller, model)
         self.dynamics, self.flow = ErrorDynamics.of(model, self.problem), Flow(model, self.problem, local)
         self.equilibrium = Equilibrium(model, self.problem, local, tuning.named)
-        shift = self.equilibrium.shift_per_rate * (not self.problem.discount)
+        shift = self.equilibrium.shift_per_rate * (local.is_stable and not self.problem.discount)
         tuner = Tuner(plant, local, shift, tuning)
         gains = tuner.filter()
-        if tuning.integral and local.is_stable:
-            gains = tuner.add_integral(gains, tuning.integral)
+        if self.problem.integral and local.is_stable:
+            gains = tuner.add_integral(gains)
         self.observer = Observer(gains, local, tuner.settling_periods(gains))
-        self.shifts = bool(gains.integral_rate and shift.any())
-        self.queued = int(np.ceil(local.delay))
+        self.shifts, self.queued = bool(shift.any()), int(np.ceil(local.delay))
         self.sizes = [*self.observer.sizes, plant.n * self.shifts, plant.m * self.queued]
-        self.band = _resting_band(plant, local) if gains.integral_rate else None
-        self.notes = [
-            f"integral {gains.integral_rate / local.dt:.3g} bw {local.bandwidth / local.dt:.3g} settle {self.observer.settling * local.dt:.3g} {tuner.quality(gains)}"
-        ]
 
     def step(self, memory: ca.SX, y: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         *estimate, shift, queue = ca.vertsplit(memory, np.cumsum([0, *self.sizes]).tolist())
-        predicted = Estimate(*estimate)
-        now = self.observer.correct(
-            predicted, y, self._is_integrating(predicted, xd + shift if self.shifts else xd, xd_dot)
-        )
-        waiting = self._waiting(queue, predicted.age, xd, xd_dot)
-        x = now.state
-        if waiting:
-            x = x + self.flow.change(x, waiting, self._load(now, xd, xd_dot, self.plant.delay / 2))
-        goal, rate = ahead(self.model, self.problem, xd, xd_dot, self.plant.delay)
-        load = self._load(now, goal, rate, self.local.dt / 2)
+        predicted, delay, half = Estimate(*estimate), self.plant.delay, self.local.dt / 2
+        error = predicted.state - xd - (shift if self.shifts else 0)
+        now = self.observer.correct(predicted, y, ca.logic_not(is_at_rest(self.plant, self.local, error, xd)))
+
+        def load(after: float) -> ca.SX:
+            # Friction is that of the target's speed: zero at rest, where the estimated speed's sign is noise.
+            return now.whole_load + friction_load(self.plant, xd + after * xd_dot)
+
+        waiting = self._waiting(queue, predicted.age, xd, xd_dot - load(0))
+        x = now.state + self.flow.change(now.state, waiting, load(delay / 2))
+        goal, rate = ahead(self.model, self.problem, xd, xd_dot, delay)
+        lead = self._lead(goal, rate)
         if self.shifts:
-            shift = self.equilibrium.improve(shift, goal, rate, load)
+            shift = self.equilibrium.improve(shift, goal, rate, load(delay + half))
             goal = goal + shift
-        u = self._input(x, goal, rate, load)
+        u = _against(self.controller, self.model, x, goal, rate + lead, load(delay + half))
         inputs = [*waiting, Held(u, 1.0)]
         acting = [inputs[0], Held(inputs[1].u, 1 - inputs[0].periods)] if waiting else inputs
-        change = self.flow.change(now.state, acting, self._load(now, xd, xd_dot, self.local.dt / 2))
-        return ca.vertcat(*now._replace(offset=now.offset + change), shift, *(held.u for held in inputs[1:]), u)
+        following = now._replace(offset=now.offset + self.flow.change(now.state, acting, load(half)))
+        return ca.vertcat(*following, shift, *(held.u for held in inputs[1:]), u)
+
+    def notes(self) -> Iterator[str]:
+        dt, gains, plant = self.local.dt, self.observer.gains, self.plant
+        if plant.sensor.positions_only or np.any(plant.sensor.noise) or np.any(plant.sensor.quantum):
+            job = "estimates the speeds" if plant.sensor.positions_only else "filters the measurements"
+            yield f"An observer {job}; it forgets a wrong start within about {max(self.observer.settling, 1) * dt:.2g}."
+        if plant.delay:
+            yield f"The loop predicts the state across the input's delay of {plant.delay:.3g}."
+        if gains.integral_rate:
+            yield f"Integral action removes a constant load, with a time constant of {dt / gains.integral_rate:.3g}."
+        elif self.problem.integral:
+            yield "There is no integral action: it needs a loop whose linearisation at the target is stable."
 
     def _waiting(self, queue: ca.SX, age: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> list[Held]:
         """The inputs that have yet to act, oldest first. At the start, the steady input stands in for them."""
@@ -96,31 +118,9 @@ class _Loop:
         periods = [self.local.delay - self.queued + 1] + [1.0] * (self.queued - 1)
         return list(map(Held, inputs, periods))
 
-    def _load(self, now: Estimate, xd: ca.SX, xd_dot: ca.SX, after: float) -> ca.SX:
-        """Friction is that of the target's speed: zero at rest, where the estimated speed's sign is noise."""
-        return now.whole_load + friction_load(self.plant, xd + after * xd_dot)
-
-    def _input(self, x: ca.SX, xd: ca.SX, xd_dot: ca.SX, load: ca.SX) -> ca.SX:
-        if not self.problem.discount:
-            return self.controller.policy(x, xd, xd_dot - load)
-        # A discounted policy has no steady input through which to cancel the load.
-        cancel = self.dynamics.steady_input(x, -load) - self.dynamics.steady_input(x, 0 * load)
-        return clip(self.controller.policy(x, xd, xd_dot) + cancel, self.problem.limits(self.plant.m))
-
-    def _is_integrating(self, predicted: Estimate, goal: ca.SX, xd_dot: ca.SX) -> ca.SX:
-        """Stuck beside a still target, integrating would only wind up the next slip."""
-        if self.band is None:
-            return ca.SX(1)
-        return ca.logic_or(ca.norm_inf((predicted.state - goal) / self.band) > 1, ca.norm_inf(xd_dot) > 0)
-
-
-def _resting_band(plant: Plant, local: Local) -> Array | None:
-    if not plant.friction:
-        return None
-    compliance = np.abs(np.linalg.inv(np.eye(plant.n) - local.closed_loop) @ local.period[1])
-    stuck = sum(compliance[:, t.state] * t.size * local.dt / local.scale[t.state] for t in plant.friction)
-    p = plant.sensor.measured(plant.n)
-    resolution = np.zeros(plant.n)
-    resolution[:p] = np.maximum(plant.sensor.quantum, np.multiply(2, plant.sensor.noise))
-    band = np.maximum(np.minimum(stuck / 4, 0.005) * local.scale, resolution)
-    return np.where(stuck > 1e-6 * stuck.max(), band, np.inf)
+    def _lead(self, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        """The rate to ask for besides, so that the steady input is that of the middle of the period it is held for."""
+        if self.problem.discount:
+            return ca.SX(self.plant.n, 1)
+        middle = ahead(self.model, self.problem, xd, xd_dot, self.local.dt / 2)
+        return self.model.g(xd) @ (self.dynamics.steady_input(*middle) - self.dynamics.steady_input(xd, xd_dot))

@@ -40,9 +40,11 @@ class Flow:
 
     def change(self, x: ca.SX, inputs: Sequence[Held], load: ca.SX) -> ca.SX:
         """How far ``x`` moves under ``inputs``, oldest first, with ``load`` added to its rate."""
+        change = ca.SX(self.model.n, 1)
+        if not inputs:
+            return change
         ends = np.cumsum([held.periods for held in inputs])
         steps = int(np.clip(np.ceil(ends[-1] * self._bend / _BEND_PER_STEP), 1, _MOST_STEPS))
-        change = ca.SX(self.model.n, 1)
         for k in range(steps):
             shares = np.diff(np.r_[0, ends].clip(*ends[-1] / steps * np.array([k, k + 1]))).round(9)
             within = [Held(held.u, share) for held, share in zip(inputs, shares, strict=True) if share]

@@ -21,7 +21,7 @@ def speeds_of(model: Plant) -> Array:
     """The matrix whose row ``i`` picks the state that is the rate of state ``i``, and is zero if none is."""
     x, u = ca.SX.sym("x", model.n), ca.SX.sym("u", model.m)
     rate, picks = model.rate(x, u), np.zeros((model.n, model.n))
-    for i, j in np.ndindex(picks.shape):
+    for i, j in zip(*ca.jacobian_sparsity(rate, x).get_triplet(), strict=True):
         picks[i, j] = i != j and ca.is_equal(rate[i], x[j])
     return picks
 

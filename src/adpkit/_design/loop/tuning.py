@@ -24,13 +24,13 @@ _ANGLES = 160
 class Tuning:
     """How ``deploy`` builds the loop.
 
-    ``integral`` is the share of its usual speed that integral action has, or None to follow the problem.
+    ``integral_speed`` is the share of its usual speed that integral action has, if the problem asks for it.
     ``noise_budget`` is the RMS input that sensor noise may cause, as a share of the typical input.
     ``model_error`` is the share of each driven row's rate that the model misses, and ``named`` lists the
     states that the set-point named.
     """
 
-    integral: float | None = None
+    integral_speed: float = 1.0
     noise_budget: float = 0.02
     model_error: Any = 0.0
     named: tuple[int, ...] = ()
@@ -85,8 +85,8 @@ class Tuner:
             gains, quality = slower, after
         return gains
 
-    def add_integral(self, gains: Gains, share: float) -> Gains:
-        """``share`` of the quickest integral action that keeps the margins, and the noise within its budget."""
+    def add_integral(self, gains: Gains) -> Gains:
+        """The quickest integral action that keeps the margins, and the noise within its budget."""
         before = self.quality(gains)
         peak = max(_PEAK_GROWTH * before.peak, _HARMLESS_PEAK)
         noise = _PEAK_GROWTH * max(before.noise, self.tuning.noise_budget)
@@ -94,7 +94,7 @@ class Tuner:
             after = self.quality(self._with_integral(gains.filter, rate))
             if after.peak <= peak and after.noise <= noise:
                 break
-        return self._with_integral(gains.filter, share * rate)
+        return self._with_integral(gains.filter, self.tuning.integral_speed * rate)
 
     def settling_periods(self, gains: Gains) -> int:
         """How long the filter takes to forget a wrong start, at most a few of the loop's time constants."""
