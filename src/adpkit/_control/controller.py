@@ -9,6 +9,7 @@ import casadi as ca
 
 from adpkit._arrays import Array, as_names, as_points, as_positive
 from adpkit._control.loop import Loop, LoopBody, LoopGraph, Stepper
+from adpkit._control.pictures import draw_controller
 from adpkit._control.report import Report
 from adpkit._control.to_control import as_labels, loop_system, policy_system
 from adpkit._errors import InputError
@@ -150,6 +151,19 @@ class Controller:
         if sampled:
             return loop_system(self.loop, self.dt, target, **labels)
         return policy_system(self._on_target, self.problem, target, **labels)
+
+    def plot(self, ax: Any = None, *, only: str | Sequence[str] | None = None, states: Any = None) -> Any:
+        """Draw slices of the policy and the value, and the starts that settle over the log's coverage.
+
+        Parameters
+        ----------
+        ax : Axes, array of Axes or Figure, optional
+            Where to draw; one Axes gets the first panel. By default a new figure. The axes are returned.
+        only : {"policy", "value", "starts"} or a list of them, optional
+        states : list of str, optional
+            The one or two states whose errors vary, by default the first two. The others stay on target.
+        """
+        return draw_controller(self, ax, only, states)
 
     @cached_property
     def loop(self) -> LoopGraph:

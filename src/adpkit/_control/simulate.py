@@ -1,7 +1,7 @@
 """Simulation of a controller or a learner on a plant."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from adpkit._arrays import Array, as_array, as_points, as_positive
 from adpkit._control.controller import Controller
+from adpkit._control.pictures import simulation_panels
 from adpkit._control.runs import Record, Runnable, Runs, World
 from adpkit._errors import InputError
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
+from adpkit._plots.series import draw_series
 from adpkit._progress import progress
 
 MAX_STEPS = 10**9
@@ -61,6 +63,18 @@ class Simulation:
     @property
     def diverged(self) -> Any:
         return np.isinf(self.cost)
+
+    def plot(self, ax: Any = None, *, only: str | Sequence[str] | None = None) -> Any:
+        """Draw the states, inputs and cost, and a learner's weights and rank conditions. Return the axes.
+
+        Parameters
+        ----------
+        ax : Axes, array of Axes or Figure, optional
+            Where to draw: all on one Axes, or one for each panel. By default a new figure.
+        only : str or list of str, optional
+            The panels to draw: names of states, inputs or ``signals``, or ``"cost"``.
+        """
+        return draw_series(self.t, simulation_panels(self), ax, only=only)
 
     def __repr__(self) -> str:
         return f"Simulation(duration={self.t[-1]:g}, cost={np.array2string(np.asarray(self.cost), threshold=8)})"

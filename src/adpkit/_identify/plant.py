@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from adpkit._arrays import Array
 from adpkit._identify.excitation import Excitation
@@ -62,6 +63,16 @@ class IdentifiedPlant(Plant):
     @cached_property
     def alternatives(self) -> list[Plant]:
         return [Plant(**model.arguments()) for model in self._others]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the prediction against held-out data, and return the axes.
+
+        Parameters
+        ----------
+        ax : Axes, array of Axes or Figure, optional
+            Where to draw: all on one Axes, or one for each panel. By default a new figure.
+        """
+        return self.held_out.plot(ax)
 
     def __str__(self) -> str:
         lines = self.equations, f"Unexplained on held-out data: {self.held_out}", f"Excitation: {self.excitation}"

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from adpkit._arrays import Array, as_array, as_names, as_positive
 from adpkit._errors import InputError
+from adpkit._plots.series import Panel, draw_series
 
 CHUNK = 1 << 18  # Rows scanned at a time, so that no temporary grows with the log.
 
@@ -107,6 +108,20 @@ class Log:
     def duration(self) -> float:
         """The time recorded, gaps left out."""
         return float(sum(self.t[run.stop - 1] - self.t[run.start] for run in self.runs))
+
+    def plot(self, ax: Any = None, *, only: str | Sequence[str] | None = None) -> Any:
+        """Draw each signal against time, with the gaps left open, and return the axes.
+
+        Parameters
+        ----------
+        ax : Axes, array of Axes or Figure, optional
+            Where to draw: all on one Axes, or one for each panel. By default a new figure.
+        only : str or list of str, optional
+            The signals to draw.
+        """
+        series = [Panel(name, x) for name, x in zip(self.measured, self.x.T, strict=True)]
+        series += [Panel(name, u, held=self.hold == "zoh") for name, u in zip(self.inputs, self.u.T, strict=True)]
+        return draw_series(self.t, series, ax, only=only, starts=[run.start for run in self.runs])
 
     def __len__(self) -> int:
         return len(self.t)
