@@ -1,6 +1,6 @@
 """The checks and figures beside settling: margins, sensor noise, cost, critic, and the log's part."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import casadi as ca
@@ -16,6 +16,7 @@ from adpkit._errors import LearningError, Reason
 from adpkit._identify.prediction import Prediction
 from adpkit._model import sampling
 from adpkit._model.dynamics import ErrorDynamics
+from adpkit._model.greedy import clip
 from adpkit._native.function import Function
 from adpkit._verify.margins import LinearLoop
 from adpkit._verify.settling import Settling
@@ -131,6 +132,19 @@ def add_cost(draft: Draft, settling: Settling) -> None:
     draft.say("Behaviour", f"The steady error is at most {offset:.2%} of the region.", steady_error=offset)
 
 
+def add_logged_cost(draft: Draft, settling: Settling, gain: Array) -> None:
+    """``gain`` is the linear feedback that ran while the log was recorded."""
+    controller = settling.controller
+    dynamics = ErrorDynamics.of(design_model(settling.plant), controller.problem)
+
+    def law(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        return clip(dynamics.steady_input(xd, xd_dot) - ca.DM(gain) @ (x - xd), controller.problem.limits(dynamics.m))
+
+    cost = _mean_cost(settling, replace(controller, policy=Function.of(law, *controller.policy.sizes), body=None))
+    line = f"The logged feedback, about K = {np.round(gain, 3).tolist()}, would cost {cost:.5g} on the exact state."
+    draft.say("Cost", line, logged_cost=cost)
+
+
 def _lqr_cost(settling: Settling) -> float | None:
     controller = settling.controller
     model = controller.plant or settling.plant
@@ -139,10 +153,10 @@ def _lqr_cost(settling: Settling) -> float | None:
         lqr = lqr if controller.body is None else deploy(lqr, model)
     except LearningError:
         return None
-    return mean_cost(settling, lqr)
+    return _mean_cost(settling, lqr)
 
 
-def mean_cost(settling: Settling, controller: Controller) -> float:
+def _mean_cost(settling: Settling, controller: Controller) -> float:
     """Of another controller, from the same starts and over the same time."""
     runs = Runs(settling.world, controller, *settling.starts.with_companions(), tolerance=TOLERANCE, escape=ESCAPE)
     runs.advance(settling.trial.runs.steps, settling.trial.runs.steps)

@@ -30,6 +30,8 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
             evidence.add_sensor_noise(draft, settling, seed)
             evidence.add_critic(draft, settling)
             evidence.add_cost(draft, settling)
+            if (gain := getattr(getattr(plant, "excitation", None), "feedback", None)) is not None:
+                evidence.add_logged_cost(draft, settling, gain)
         if (visited := getattr(plant, "visited", None)) is not None:
             evidence.add_coverage(draft, settling, visited)
     draft.figures["passing_share"] = settling.passing_share
