@@ -34,3 +34,6 @@ from ._export.c import export_c as export_c
 from ._export.saved import load as load
 from ._export.saved import save as save
 from ._workflows.sweep import sweep as sweep
+from ._online.gains import ActorCritic as ActorCritic
+from ._online.learner import OnlineLearner as OnlineLearner
+from ._export.html import write_report as write_report

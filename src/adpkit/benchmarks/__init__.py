@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from adpkit.benchmarks._benchmark import Benchmark
 from adpkit.benchmarks._converse import converse
+from adpkit.benchmarks._published import published_law
 from adpkit.benchmarks._regulation import (
     cart_pole,
     cosine,
@@ -48,5 +49,5 @@ PROBLEMS: dict[str, Callable[..., Benchmark]] = {
     "quadrotor": quadrotor,
 }
 
-__all__ = ["PROBLEMS", "Benchmark"]
+__all__ = ["PROBLEMS", "Benchmark", "published_law"]
 __all__ += list(PROBLEMS)

@@ -1,0 +1,109 @@
+"""Linear algebra on small matrices, in place: a call to LAPACK would cost more than the work."""
+
+import numba
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._native.jit import jit
+
+ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
+_BISECTIONS = 30
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def dot(a: Array, b: Array, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@jit
+def add(target: Array, factor: float, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
+
+
+@jit
+def put(target: Array, factor: float, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] = factor * source[i]
+
+
+@jit
+def clear(target: Array) -> None:
+    for i in range(len(target)):
+        target[i] = 0.0
+
+
+@jit
+def is_tame(values: Array) -> bool:
+    """Whether all are finite, with room to be multiplied."""
+    return dot(values, values, len(values)) < 1e200
+
+
+@jit
+def trace(square: Array) -> float:
+    total = 0.0
+    for i in range(len(square)):
+        total += square[i, i]
+    return total
+
+
+@jit
+def cholesky(square: Array, shift: float, lower: Array) -> bool:
+    """Factor ``square + shift I`` from its lower triangle, or say that it is not positive definite."""
+    for i in range(len(square)):
+        for j in range(i):
+            lower[i, j] = (square[i, j] - dot(lower[i], lower[j], j)) / lower[j, j]
+        pivot = square[i, i] + shift - dot(lower[i], lower[i], i)
+        if not pivot > 0:
+            return False
+        lower[i, i] = np.sqrt(pivot)
+    return True
+
+
+@jit
+def whiten(lower: Array, values: Array, out: Array) -> float:
+    """``out = lower^-1 values``; returns its squared length."""
+    for i in range(len(lower)):
+        out[i] = (values[i] - dot(lower[i], out, i)) / lower[i, i]
+    return dot(out, out, len(lower))
+
+
+@jit
+def least_eigenvalue(square: Array, work: Array) -> float:
+    """Of a positive semidefinite matrix, by bisection on whether it still factors."""
+    high = trace(square)
+    low = ROUNDING * high
+    if not cholesky(square, -low, work):
+        return 0.0
+    for _ in range(_BISECTIONS):
+        middle = low * np.sqrt(high / low)
+        if cholesky(square, -middle, work):
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@jit
+def eliminate(system: Array, first: int, last: int) -> None:
+    """Gaussian elimination with pivoting on columns ``first`` to ``last`` of ``[matrix, right side]``."""
+    for k in range(first, last):
+        best = k
+        for i in range(k, len(system)):
+            if abs(system[i, k]) > abs(system[best, k]):
+                best = i
+        for j in range(system.shape[1]):
+            system[k, j], system[best, j] = system[best, j], system[k, j]
+        for i in range(k + 1, len(system)):
+            add(system[i, k:], -system[i, k] / system[k, k], system[k, k:])
+
+
+@jit
+def substitute(system: Array, out: Array) -> None:
+    """The solution of an eliminated system."""
+    size = len(system)
+    for i in range(size - 1, -1, -1):
+        out[i] = (system[i, size] - dot(system[i, i + 1 :], out[i + 1 :], size - i - 1)) / system[i, i]

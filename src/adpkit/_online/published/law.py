@@ -1,0 +1,217 @@
+"""The published law's equations as kernels, numbered as in the paper, and its first memory."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._control.report import Check
+from adpkit._errors import InputError, Reason
+from adpkit._logs.log import Log
+from adpkit._logs.windows import window_blocks
+from adpkit._model.dynamics import ErrorDynamics
+from adpkit._native.function import Function
+from adpkit._native.kernel import Kernel, padded
+from adpkit._online import terms
+from adpkit._online.gains import RATES, ActorCritic
+from adpkit._online.law import Law
+from adpkit._online.memory import Memory, entry_point, symbols
+from adpkit._online.published import stack, step
+from adpkit._online.sensing import Sensing, window_levels
+from adpkit._online.settings import Settings
+
+_POINTS_PER_TERM, _FEWEST_POINTS = 10, 100
+_HAND_OVER = 0.01
+_MOST_MISFIT = 0.1
+
+
+@functools.cache
+def _entry() -> Any:
+    return entry_point(step.step, step.RECORD)
+
+
+class PublishedLaw(Law):
+    name = "online actor-critic"
+    signals = ("drift", "critic", "actor", "history_rank", "points_rank")
+
+    def __init__(self, settings: Settings, gains: ActorCritic) -> None:
+        self.settings, self.gains, self.entry = settings, gains, _entry()
+        self.drift, self.value = terms.plain_drift(settings), terms.plain_value(settings)
+        n, m = settings.n, settings.m
+        regressors = Function.of(lambda x, u: self.drift.function(x), n, m)
+        self.sensing = Sensing(settings, regressors, Function.of(lambda x, u: self.g(x) @ u, n, m))
+        shared = self._first_shared()
+        self.shared = symbols(shared) | {"carried": self.sensing.carried}
+        self.rates = dict(zip(RATES, ca.vertsplit(self.shared["rates"]), strict=True))
+        self.dynamics = ErrorDynamics(self.f, self.g, m, settings.problem)
+        self.first_memory = self._first_memory(shared)
+
+    def f(self, x: ca.SX) -> ca.SX:
+        return self.shared["drift"].T @ self.drift.function(x)
+
+    def g(self, x: ca.SX) -> ca.SX:
+        assert self.settings.g is not None
+        return self.settings.g(x)
+
+    def policy(self, x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        return self._act(x - xd, xd, xd_dot)
+
+    def study(self, memory: Memory, logs: Sequence[Log]) -> None:
+        for windows in window_blocks(logs, self.gains.window):
+            rows = self.sensing.rows(windows)
+            stack.offer_all(memory.records, rows[np.isfinite(rows).all(1)])
+
+    def points(self, memory: Memory) -> Array:
+        return memory["features"][-2 * self.settings.n :, : int(memory["count"])].T.copy()
+
+    def data_check(self, memory: Memory) -> Check:
+        rank = memory["history_rank"][0]
+        if not memory["ready"][0]:
+            detail = f"The history stack lacks rank: its least eigenvalue is {rank:.3g}."
+            remedy = "Let the plant move through more of the region, or give history=."
+            return Check("history", False, detail, Reason.TOO_LITTLE_EXCITATION, remedy)
+        regressors, rates = np.hsplit(memory["stack"], [len(self.drift.names)])
+        scale = self.settings.problem.scale
+        misfit = np.linalg.norm((rates - regressors @ memory["drift"]) / scale) / (np.linalg.norm(rates / scale) or 1)
+        detail = f"The stack's least eigenvalue is {rank:.3g}, and the drift estimate misses it by {misfit:.1%}."
+        if misfit > _MOST_MISFIT:
+            remedy = "Run for longer, add terms to drift_basis, or lengthen the law's window if the sensor is noisy."
+            return Check("history", False, detail, Reason.POOR_MODEL, remedy)
+        return Check("history", True, detail)
+
+    def _act(self, e: ca.SX, xd: ca.SX, xd_dot: ca.SX | None = None) -> ca.SX:
+        """Equation 8."""
+        slopes = self.value.function.jacobian()(e, xd)
+        return self.dynamics.greedy(e, xd, slopes.T @ self.shared["actor"], xd_dot)
+
+    def _bellman_terms(self, e: ca.SX, xd: ca.SX, weight: ca.SX) -> ca.SX:
+        """What one point adds to equations 9 and 11. ``Gs Wa`` is ``-2 grad(sigma) G mu``."""
+        sigma, u, gamma = self.value.function(e, xd), self._act(e, xd), self.shared["gamma"]
+        omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
+        folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
+        inverse_rho, rate = 1 / (1 + ca.dot(omega, folded @ omega)), ca.dot(self.shared["critic"], omega)
+        delta = rate + self.dynamics.running_cost(e, xd, u)
+        push = (ca.jacobian(sigma, e) @ self.g(e + xd)) @ ((u - self.dynamics.free_input(xd)) * (rate * inverse_rho))
+        return ca.densify(ca.vertcat(omega, push, inverse_rho, weight * inverse_rho, weight * inverse_rho * delta))
+
+    def _adaptation(self, sums: ca.SX) -> list[ca.SX]:
+        """A period of equations 9, 11 and 10. The last two are slowed where a full step would overshoot."""
+        rates, dt = self.rates, self.settings.dt
+        critic, actor, gamma = (self.shared[name] for name in ("critic", "actor", "gamma"))
+        gradient, push, normalised = ca.horzsplit(sums.T)
+        pull = -rates["eta_a1"] * (actor - critic) - rates["eta_a2"] * actor - push / 2
+        along = gamma @ normalised
+        shrink = dt * rates["eta_c1"] / ca.fmax(1, 2 * dt * rates["eta_c1"] * ca.dot(normalised, along))
+        return [
+            -dt * (gamma @ gradient),
+            dt / ca.fmax(1, dt * (rates["eta_a1"] + rates["eta_a2"])) * pull,
+            ca.triu2symm(ca.triu((1 + dt * rates["beta"]) * gamma - (shrink * along) @ along.T)),
+        ]
+
+    def _identifier(self, theta: ca.SX, estimate: ca.SX) -> list[ca.SX]:
+        """The rates of equations 5 and 4, at the newest state and input."""
+        x, u, shared = self.sensing.last_x, self.sensing.last_u, self.shared
+        s, misfit = self.drift.function(x), shared["stack_moment"] - shared["stack_gram"] @ theta
+        return [
+            shared["gamma_theta"] @ (s @ (x - estimate).T + self.rates["k_theta"] * misfit),
+            theta.T @ s + self.g(x) @ u + self.rates["k"] * (x - estimate),
+        ]
+
+    def _identifier_speed(self, x: ca.SX) -> ca.SX:
+        """A bound on the identifier's rates: an Euler step of its inverse is stable."""
+        s, gain, k = self.drift.function(x), self.shared["gamma_theta"], self.rates["k"]
+        return k + 2 * ca.bilin(gain, s, s) / k + self.rates["k_theta"] * ca.dot(gain, self.shared["stack_gram"])
+
+    def _first_shared(self) -> dict[str, Array]:
+        gains, n, p, size = self.gains, self.settings.n, len(self.drift.names), len(self.value.names)
+        if gains.stack_size < p:
+            raise InputError(f"stack_size is {gains.stack_size}, too few for {p} drift terms; make it at least {p}.")
+        return {
+            "drift": np.zeros((p, n)),
+            "critic": gains.weights("critic0", size),
+            "actor": gains.weights("actor0", size),
+            "history_rank": np.zeros(1),
+            "points_rank": np.zeros(1),
+            "gamma": gains.gain_matrix("gamma0", size),
+            "gamma_theta": gains.gain_matrix("gamma_theta", p),
+            "rates": np.array([getattr(gains, name) for name in RATES]),
+            "stack_gram": np.zeros((p, p)),
+            "stack_moment": np.zeros((p, n)),
+            "ready": np.zeros(1),
+            "carried": self.sensing.first,
+        }
+
+    def _kernels(self) -> tuple[dict[str, Kernel], Function]:
+        """The kernels, and the parts of the Bellman terms that depend on a point alone, to be computed once."""
+        n, sensing, shared = self.settings.n, self.sensing, list(self.shared.values())
+        e, xd, weight = ca.SX.sym("e", n), ca.SX.sym("xd", n), ca.SX.sym("weight")
+        whole = ca.cse(self._bellman_terms(e, xd, weight))
+        rest, features, parts = ca.extract_parametric(whole, ca.vertcat(e, xd), {"extract_trivial": True})
+        of_point = Function([e, xd], ca.vertcat(*parts))
+        now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
+        sensed = sensing.outputs(
+            self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], lambda u: now
+        )
+        sums = ca.SX.sym("sums", 3, len(self.value.names))
+        theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
+        return {
+            "sense": Kernel(sensing.arguments, sensed, shared),
+            "bellman": Kernel([weight, *features], [rest], shared),
+            "adapt": Kernel([sums], self._adaptation(sums), shared),
+            "identify": Kernel([theta, estimate], self._identifier(theta, estimate), shared),
+        }, Function([e, xd], ca.vertcat(*parts, e, xd))
+
+    def _first_memory(self, shared: dict[str, Array]) -> Memory:
+        settings, gains, (kernels, of_point) = self.settings, self.gains, self._kernels()
+        n, p, size = settings.n, len(self.drift.names), len(self.value.names)
+        points = settings.points
+        if points is None:
+            points = terms.region_points(settings, max(_FEWEST_POINTS, _POINTS_PER_TERM * size), settings.seed)
+        count, columns = len(points), padded(len(points) + 1)
+        # The column after the points is for the plant's own state; any more are padding, with no weight.
+        weights = np.r_[np.full(count, gains.eta_c2 / count), gains.eta_c1, np.zeros(columns - count - 1)]
+        features = terms.values_at(of_point, *np.hsplit(points[np.arange(columns) % count], 2)).T
+        spare = terms.region_points(settings, 2 * count + 1, settings.seed + 1)
+        kept = {
+            "estimate": np.zeros(n),
+            "stack": np.zeros((gains.stack_size, p + n)),
+            "features": np.vstack([weights, features]),
+            "spare": terms.values_at(of_point, *np.hsplit(spare, 2)).T,
+            **self.sensing.kept(gains.window),
+            **dict.fromkeys(["stored", "drawn", "redraws"], 0),
+        }
+        room = {
+            "sensed": kernels["sense"].size_out,
+            "terms": (2 * size + 3, columns),
+            "scaled": (2, columns),
+            "sums": (3, size),
+            "trial": kernels["adapt"].size_out,
+            "identified": 2 * (p * n + n),
+            "system": (size, size + 1),
+            "gram": (size, size),
+            "work": (size, size),
+            "stack_work": (p, p),
+            "whitened": p,
+            "row": p + n,
+        }
+        fixed = {name: np.zeros(shape) for name, shape in room.items()} | {
+            "levels": window_levels(gains.window),
+            "inputs": settings.m,
+            "count": count,
+            "dt": settings.dt,
+            "gamma_max": gains.gamma_max,
+            "stack_threshold": self._stack_threshold(),
+            "points_threshold": -1.0 if gains.points_threshold is None else gains.points_threshold,
+            "signal_count": sum(shared[name].size for name in self.signals),
+        }
+        widths = {name: (kernel, columns if name == "bellman" else 1) for name, kernel in kernels.items()}
+        return Memory(step.RECORD, shared | kept, fixed, widths)
+
+    def _stack_threshold(self) -> float:
+        if self.gains.stack_threshold is not None:
+            return self.gains.stack_threshold
+        values = terms.values_at(self.drift.function, terms.region_states(self.settings, 256))
+        return _HAND_OVER * max(np.linalg.eigvalsh(values.T @ values)[0], 0) / len(values)

@@ -1,0 +1,59 @@
+"""The history stack: the samples that best pin the drift down."""
+
+from typing import Any
+
+from adpkit._arrays import Array
+from adpkit._native.jit import driver, jit
+from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace, whiten
+from adpkit._online.memory import matrix, vector
+
+_LEAST_GAIN = 1.001  # A swap that gains less is not worth its time.
+
+
+@jit
+def offer(m: Any, row: Array) -> None:
+    """Store ``[s(x), x' - g u]`` in a free place, or in place of a sample if that raises the rank."""
+    stack = matrix(m.stack)
+    place = int(m.stored) if 0 <= m.stored < len(stack) else _least_useful(m, row)
+    if place < 0:
+        return
+    put(stack[place], 1.0, row)
+    m.stored = min(m.stored + 1, len(stack))
+    gram, moment = matrix(m.stack_gram), matrix(m.stack_moment)
+    for i in range(len(gram)):
+        clear(gram[i])
+        clear(moment[i])
+        for j in range(len(stack)):
+            add(gram[i], stack[j, i], stack[j])
+            add(moment[i], stack[j, i], stack[j, len(gram) :])
+    rank = vector(m.history_rank)[0] = least_eigenvalue(gram, matrix(m.stack_work))
+    if rank > m.stack_threshold:
+        vector(m.ready)[0] = 1.0
+
+
+@jit
+def _least_useful(m: Any, row: Array) -> int:
+    """The sample to give up for ``row``, or -1.
+
+    With ``row`` added and the rank to beat subtracted, the Gram matrix stays definite without a sample exactly
+    if that sample's leverage is below one. While the rank is zero, a swap must raise the determinant.
+    """
+    stack, gram, work = matrix(m.stack), matrix(m.stack_gram), matrix(m.stack_work)
+    rank, whitened = vector(m.history_rank)[0], vector(m.whitened)
+    for i in range(len(gram)):
+        for j in range(i + 1):
+            work[i, j] = gram[i, j] + row[i] * row[j]
+    if not cholesky(work, -_LEAST_GAIN * rank if rank else ROUNDING * trace(work), work):
+        return -1
+    place, least = -1, 1.0 if rank else whiten(work, row, whitened) / _LEAST_GAIN
+    for j in range(len(stack)):
+        leverage = whiten(work, stack[j], whitened)
+        if leverage < least:
+            place, least = j, leverage
+    return place
+
+
+@driver
+def offer_all(records: Any, rows: Array) -> None:
+    for k in range(len(rows)):
+        offer(records[0], rows[k])
