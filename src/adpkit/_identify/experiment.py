@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from adpkit._arrays import Array, as_array
 from adpkit._errors import InputError, LearningError
 from adpkit._identify.excitation import Excitation
+from adpkit._identify.feedback import logged_gain
 from adpkit._identify.search import Request, first_candidate
 from adpkit._identify.survey import Survey
 from adpkit._logs.log import Log, as_logs
@@ -78,7 +79,11 @@ class Experiment:
             for name, level, amplitude in zip(self.inputs, self.level, self.amplitude, strict=True)
             if amplitude
         )
-        how = "added to the controller's output" if self.closed_loop else "as the input"
+        how = (
+            "added to the controller's output"
+            if self.closed_loop
+            else "as the input (or added to a controller's output, if the plant needs one)"
+        )
         return (
             f"{self.missing} Record for {self.duration:.3g} time units at steps of {self.dt:.3g}, with a sum of sines "
             f"from {self.band[0]:.2g} to {self.band[1]:.2g} cycles per time unit {how}: {sizes}. "
@@ -108,6 +113,8 @@ def propose_experiment(log: Log | Sequence[Log], problem: Problem | None = None,
     (array([50.]), array([40.]), (3001, 1))
     """
     logs = as_logs(log)
+    if problem is not None:
+        check_problem(problem, logs[0])
     try:
         excitation = Excitation.of(first_candidate(Survey.of(logs), Request()))
         missing = excitation.shortfall() or f"The log's excitation ({excitation}) leaves the model in doubt."
@@ -116,15 +123,19 @@ def propose_experiment(log: Log | Sequence[Log], problem: Problem | None = None,
     return design_experiment(logs, missing, problem, seed)
 
 
+def check_problem(problem: Problem, log: Log) -> None:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a Problem or None, not {type(problem).__name__}.")
+    problem.check_sizes(len(log.states), len(log.inputs))
+
+
 def design_experiment(logs: Sequence[Log], missing: str, problem: Problem | None, seed: int) -> Experiment:
     log = max(logs, key=len)
     stride = 1 + len(log) // MOST_SAMPLES
-    m, u = len(log.inputs), log.u[::stride]
-    if problem is not None:
-        if not isinstance(problem, Problem):
-            raise InputError(f"problem must be a Problem or None, not {type(problem).__name__}.")
-        problem.check_sizes(len(log.states), m)
-    closed_loop = _is_closed_loop(log.x[::stride], u, log.positions_only)
+    u = log.u[::stride]
+    closed_loop = logged_gain([log[:MOST_SAMPLES]]) is not None or _follows_state(
+        log.x[::stride], u, log.positions_only
+    )
     level, amplitude = _size(u, closed_loop, problem)
     duration = log.dt * int(
         np.clip(max(2 * log.duration, 10 * _slowest_motion(log, stride)) / log.dt, FEWEST_SAMPLES, MOST_SAMPLES)
@@ -135,7 +146,7 @@ def design_experiment(logs: Sequence[Log], missing: str, problem: Problem | None
     )
 
 
-def _is_closed_loop(x: Array, u: Array, positions_only: bool) -> bool:
+def _follows_state(x: Array, u: Array, positions_only: bool) -> bool:
     state = np.hstack([x[1:], np.diff(x, axis=0)]) if positions_only else x[1:]
     state, u = state - state.mean(axis=0), (u - u[0])[1:]
     u = u - u.mean(axis=0)

@@ -13,7 +13,7 @@ from adpkit._identify.alternatives import alternatives
 from adpkit._identify.candidate import Candidate
 from adpkit._identify.equations import ages
 from adpkit._identify.excitation import Excitation, effect_shortfall, motion_shortfall
-from adpkit._identify.experiment import design_experiment
+from adpkit._identify.experiment import check_problem, design_experiment
 from adpkit._identify.library import is_dry
 from adpkit._identify.model import Equation, Model, Rig
 from adpkit._identify.outliers import outlier_limits
@@ -59,7 +59,8 @@ def identify(
     delay : float, optional
         A known input delay, in the log's unit of time.
     problem : Problem, optional
-        Used only to size the experiment that a refusal proposes.
+        What the model is for. Its region sets the scale on which nonlinear terms are expected, and
+        with its limits the size of the experiment that a refusal proposes.
     seed : int
         Fixes the draws behind ``alternatives``.
 
@@ -78,6 +79,9 @@ def identify(
     """
     logs = as_logs(log)
     request = _request(logs[0], terms, drift_basis, g, delay)
+    if problem is not None:
+        check_problem(problem, logs[0])
+        request = replace(request, scale=problem.scale)
     try:
         with progress("Fitting a model"):
             return _identified(logs, request, seed)

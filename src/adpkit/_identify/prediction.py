@@ -16,7 +16,7 @@ from adpkit._identify.terms import Term
 from adpkit._identify.tuning import require_windows, useful_widths
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
-from adpkit._plots.series import Panel, draw_series
+from adpkit._plots.fits import draw_fit
 
 PLOTTED_WINDOWS = 60  # Errors are judged on the widest windows that keep the motion and leave this many.
 
@@ -55,14 +55,7 @@ class Prediction:
         ax : Axes, array of Axes or Figure, optional
             Where to draw: all on one Axes, or one for each panel. By default a new figure.
         """
-        series = [
-            Panel(f"{state}'", measured, ["measured"], predicted, "predicted", title=f"{error:.1%} unexplained")
-            for state, measured, predicted, error in zip(
-                self.states, self.measured.T, self.predicted.T, self.error, strict=True
-            )
-        ]
-        steps = np.diff(self.t, prepend=-np.inf)
-        return draw_series(self.t, series, ax, starts=np.flatnonzero((steps <= 0) | (steps > 3 * np.median(steps))))
+        return draw_fit(self.t, self.measured, self.predicted, [f"{state}'" for state in self.states], self.error, ax)
 
     def __str__(self) -> str:
         return ", ".join(f"{state}' {error:.1%}" for state, error in zip(self.states, self.error, strict=True))

@@ -41,6 +41,7 @@ class Request:
     drift: Sequence[Term] | None = None
     g: Function | None = None
     delay: float | None = None
+    scale: Array | None = None  # The size of the region in which the model will be used.
 
     def inputs(self, survey: Survey) -> list[int]:
         return survey.moving_inputs if self.g is None else []
@@ -134,7 +135,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
     table, rates = start.tabulate(terms)
     # Far from zero the constant only stands for the operating point.
     keep = [column[term] for term in base if term in (request.drift or ()) or (term == Term() and survey.centre.any())]
-    families = _families(survey, column) if request.drift is None else []
+    families = _families(survey, column, request.scale) if request.drift is None else []
     dry = [k for k, term in enumerate(terms) if term.factors and is_dry(survey, term.factors[0])]
     rows = []
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
@@ -169,13 +170,14 @@ def _kinematic(selector: Selector, terms: Sequence[Term], choice: Choice, state:
     return None
 
 
-def _families(survey: Survey, column: Mapping[Term, int]) -> list[dict[int, float]]:
-    """Whole degrees of polynomials, sized as if no direction in the scaled state were special."""
+def _families(survey: Survey, column: Mapping[Term, int], region: Array | None) -> list[dict[int, float]]:
+    """Whole degrees of polynomials, sized as if no direction in the scaled state were special.
+
+    The log's own spread is a poor scale: it expects the sharpest bends just where the log moved least.
+    """
+    scale = survey.spread if region is None else np.clip(region, survey.spread / 30, survey.spread * 30)
     second, third = (
-        {
-            column[term]: _orderings(term) ** 0.5 / prod(survey.spread[f.index_] for f in term.factors)
-            for term in monomials(survey, degree)
-        }
+        {column[t]: _orderings(t) ** 0.5 / prod(scale[f.index_] for f in t.factors) for t in monomials(survey, degree)}
         for degree in (2, 3)
     )
     return [second, third, second | third]
