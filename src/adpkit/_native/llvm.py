@@ -1,5 +1,6 @@
 """Tapes as LLVM code that works on several points at once."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -31,6 +32,18 @@ ret void
 }}
 {declarations}
 """
+
+
+@functools.cache
+def _vector_form(operation: str, lanes: int, arity: int) -> str | None:
+    """glibc's AVX2 version of a libm function, if this machine has one: several times as fast, and within 4 ulp."""
+    name = f"_ZGVdN{lanes}{'v' * arity}_{operation}"
+    try:
+        function = ctypes.CDLL("libmvec.so.1")[name]
+    except (OSError, AttributeError):
+        return None
+    llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    return name if llvm.get_host_cpu_features().get("avx2") else None
 
 
 class _Block:
@@ -110,6 +123,8 @@ class _Block:
                 return self.apply("fmax", self.apply("ne", a, zero), self.apply("ne", b, zero))
             case "if_else_zero":
                 return self.choose("une", a, zero, b)
+        if self.lanes > 1 and (name := _vector_form(operation, self.lanes, len(operands))):
+            return self.call(name, self.type, list(operands))
         by_lane = ([self.lane(value, lane) for value in operands] for lane in range(self.lanes))
         return self.gather([self.call(operation, "double", scalars) for scalars in by_lane])
 
