@@ -37,3 +37,4 @@ from ._workflows.sweep import sweep as sweep
 from ._online.gains import ActorCritic as ActorCritic
 from ._online.learner import OnlineLearner as OnlineLearner
 from ._export.html import write_report as write_report
+from ._workflows.off_policy import off_policy as off_policy

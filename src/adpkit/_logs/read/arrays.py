@@ -46,6 +46,10 @@ class ArrayTable(Table):
             self.names += [f"{name}{i + 1}" for i in range(len(signals))]
             self.vectors += list(signals)
 
+    def of_one_length(self) -> list[list[int]]:
+        lengths = [len(vector) for vector in self.vectors]
+        return [[i for i, own in enumerate(lengths) if own == length] for length in sorted(set(lengths))]
+
     def find(self, name: str) -> int:
         """A structure's field may go by its own name."""
         fields = matches(name, [column.rpartition(".")[2] for column in self.names])

@@ -95,7 +95,7 @@ def read_log(
             ) as table:
                 measured, driven = _expanded(table, measured), _expanded(table, driven)
                 columns = _columns(table, clock + measured + driven)
-                recording = recording or Recording(len(measured), period, SECONDS[time_unit or "s"])
+                recording = recording or Recording(len(measured), period, seconds_in(time_unit))
                 recording.add(table, columns, tick)
     assert recording is not None
     unit = split_unit(table.names[columns[0]])[1]
@@ -122,11 +122,17 @@ def read_log(
     return log
 
 
+def seconds_in(unit: str | None) -> float:
+    if unit is not None and unit not in SECONDS:
+        raise InputError(f"time_unit must be one of {list(SECONDS)}, not {unit!r}.")
+    return SECONDS[unit or "s"]
+
+
 def _check_choices(
     source: Any, time: Any, dt: Any, states: Any, positions: Any, inputs: Any, time_unit: Any, **options: Any
 ) -> None:
-    if time_unit is not None and (time_unit not in SECONDS or time is None):
-        raise InputError(f"time_unit goes with time=, and must be one of {list(SECONDS)}, not {time_unit!r}.")
+    if time_unit is not None and time is None:
+        raise InputError("time_unit is the unit of a column, so it goes with time=.")
     if time is not None and not isinstance(time, str):
         raise InputError(f"time must be one column's name, not {time!r:.60}. A period is given as dt=.")
     needs = {

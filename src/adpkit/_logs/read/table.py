@@ -38,6 +38,10 @@ class Table(ABC):
     @abstractmethod
     def blocks(self, columns: list[int]) -> Iterator[Block]: ...
 
+    def of_one_length(self) -> list[list[int]]:
+        """The columns, in groups that can be read together. The longest come last."""
+        return [list(range(len(self.names)))]
+
     def place(self, line: int, column: int | None = None) -> str:
         where = f"{self.label}, {self.row_word} {line}"
         return where if column is None else f"{where}, column {column + 1} ({self.names[column]!r})"

@@ -125,7 +125,7 @@ class TextTable(Sheet):
         if max(columns) >= len(self.layout.sample) or ('"' in text and text.count('"') % 2):
             return None
         number = pa.float64() if self.numbers.decimal else pa.int64()
-        kinds = {str(i): pa.string() if ":" in self.layout.sample[i] else number for i in columns}
+        kinds = {str(i): number if is_number(self.layout.sample[i]) else pa.string() for i in columns}
         data = text.encode()
         try:
             table = pyarrow.csv.read_csv(
@@ -138,14 +138,14 @@ class TextTable(Sheet):
                     column_types=kinds,
                     include_columns=list(kinds),
                     null_values=MISSING,
+                    strings_can_be_null=True,
                     decimal_point=self.numbers.decimal or ".",
                 ),
             )
         except pa.ArrowInvalid:
             return None
         cells = [table[str(i)].combine_chunks() for i in columns]
-        numeric = [column for column in cells if column.type == number]
-        if all(column.null_count for column in numeric) and np.all([flags(c.is_null()) for c in numeric], axis=0).any():
+        if all(c.null_count for c in cells) and np.all([flags(c.is_null()) for c in cells], axis=0).any():
             return None  # Perhaps a row of bare separators, which is no missing value.
         if len(table) == len(lines):
             return Block(cells, lines)
