@@ -36,13 +36,15 @@ class Memory(NamedTuple):
     loop_in: Array
     loop_out: Array
     step: Array  # The integrator's next step length.
+    trial: Array  # The state after a step that may yet be refused.
+    rates: Array  # Of the integrated rows, at the step's five stages.
+    work: Array  # Two spare rows.
 
 
 @jit
 def _try_step(plant: int, h: float, state: Array, trial: Array, rates: Array) -> None:
-    """A classical Runge-Kutta step into ``trial``; the fifth rate, at its end, measures its error."""
-    count, now, then, k = state.shape[1], state.ravel(), trial.ravel(), rates.reshape(5, -1)
-    call(plant, now, state, k[0], count)
+    """A classical Runge-Kutta step into ``trial``, given the first rate; the fifth, at its end, measures its error."""
+    count, now, then, k = state.shape[1], state.reshape(-1), trial.reshape(-1), rates.reshape(5, -1)
     for stage in range(3):
         part = h if stage == 2 else h / 2
         for i in range(k.shape[1]):
@@ -54,11 +56,13 @@ def _try_step(plant: int, h: float, state: Array, trial: Array, rates: Array) ->
 
 
 @jit
-def _integrate(setup: Setup, memory: Memory, span: float, trial: Array, rates: Array, work: Array) -> None:
-    state, alive, (error, size) = memory.state, memory.alive, (work[0], work[1])
-    n, count, now, then = len(setup.scale), len(alive), state.ravel(), trial.ravel()
+def _integrate(setup: Setup, memory: Memory, span: float) -> None:
+    state, alive, trial, rates = memory.state, memory.alive, memory.trial, memory.rates
+    error, size, k = memory.work[0], memory.work[1], rates.reshape(5, -1)
+    n, count, now, then = len(setup.scale), len(alive), state.reshape(-1), trial.reshape(-1)
     for i in range(rates[0].size, len(now)):
         then[i] = now[i]
+    call(setup.plant, now, state, k[0], count)
     while span > 0:
         h = span / np.ceil(span / memory.step[0])
         _try_step(setup.plant, h, state, trial, rates)
@@ -80,8 +84,8 @@ def _integrate(setup: Setup, memory: Memory, span: float, trial: Array, rates: A
                 worst = max(worst, ratio) if ratio < 1e6 else 1e6
         if worst <= 1:
             span = span - h if h < span else 0.0
-            for i in range(rates[0].size):
-                now[i] = then[i]
+            for i in range(k.shape[1]):
+                now[i], k[0, i] = then[i], k[4, i]
         proposed = h * min(0.9 / np.sqrt(np.sqrt(worst)), 2.0 if chatters else 5.0)
         memory.step[0] = proposed if chatters else max(proposed, _CHATTER_STEP * setup.dt)
 
@@ -111,17 +115,16 @@ def _control(setup: Setup, memory: Memory, noise: Array, added: Array, k: int, s
 
 @jit
 def _record(memory: Memory, sent: Array, record: Array) -> None:
-
-    n = (len(memory.state) - len(sent) - 2) // 3
-    for j in range(len(record)):
-        for i in range(record.shape[1]):
-            if i <= 2 * n:
-                value = memory.state[i, j]
-            elif i <= 2 * n + len(sent):
-                value = sent[i - 2 * n - 1, j]
-            else:
-                value = memory.loop_out[len(memory.loop_out) - record.shape[1] + i, j]
-            record[j, i] = value if memory.alive[j] else np.nan
+    n, width = (len(memory.state) - len(sent) - 2) // 3, record.shape[1]
+    for i in range(width):
+        if i <= 2 * n:
+            row = memory.state[i]
+        elif i <= 2 * n + len(sent):
+            row = sent[i - 2 * n - 1]
+        else:
+            row = memory.loop_out[len(memory.loop_out) - width + i]
+        for j in range(len(record)):
+            record[j, i] = row[j] if memory.alive[j] else np.nan
 
 
 @driver
@@ -135,11 +138,15 @@ def advance(
     added: Array,
     targets: Array,
     records: Array,
+    column: int,
+    runs: int,
 ) -> None:
-    """Run ``steps`` periods from sample ``first``, recording ``[x, xd, cost, u, signals]`` at ``every``-th."""
+    """Run ``steps`` periods from sample ``first``, recording ``[x, xd, cost, u, signals]`` at ``every``-th.
+
+    The first ``runs`` runs go to the columns of ``records`` from ``column`` on.
+    """
     state, sent = memory.state, memory.sent
     n, m, count = len(setup.scale), sent.shape[1], len(memory.alive)
-    trial, rates, work = np.empty_like(state), np.empty((5, 2 * n + 2, count)), np.empty((2, count))
     for k in range(steps):
         for i in range(n if len(targets) else 0):
             for j in range(count):
@@ -147,10 +154,10 @@ def advance(
         newest = (first + k) % len(sent)
         _control(setup, memory, noise, added, k, sent[newest])
         if k % every == 0:
-            _record(memory, sent[newest], records[k // every])
+            _record(memory, sent[newest], records[k // every, column : column + runs])
         for part in range(0 if setup.lag else 1, 2):
             arriving = (newest + 1 + part) % len(sent)
             for i in range(m):
                 for j in range(count):
                     state[2 * n + 2 + i, j] = sent[arriving, i, j]
-            _integrate(setup, memory, setup.dt - setup.lag if part else setup.lag, trial, rates, work)
+            _integrate(setup, memory, setup.dt - setup.lag if part else setup.lag)

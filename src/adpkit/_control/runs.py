@@ -121,6 +121,9 @@ class Runs:
             loop_in=np.zeros((own + stepper.measured + 2 * n + 2, len(columns))),
             loop_out=np.zeros((own + self.width - 2 * n, len(columns))),
             step=np.array([dt], float),
+            trial=np.empty((3 * n + 2 + m, len(columns))),
+            rates=np.empty((5, 2 * n + 2, len(columns))),
+            work=np.empty((2, len(columns))),
         )
         memory.state[:n], memory.state[n : 2 * n], memory.state[2 * n + 1] = x0[columns].T, xd0[columns].T, 1
         memory.loop_in[:own], memory.loop_in[-2:] = stepper.memory[:, None], np.c_[[True, world.scheduled]]
@@ -129,13 +132,21 @@ class Runs:
 
     def advance(self, steps: int, every: int = 1, added: Array | None = None, targets: Array | None = None) -> Array:
         """Run on, giving a table for ``Record.split``. Rows of ``targets`` are ``[xd, xd_dot]``."""
+        table = np.empty((-(-steps // every), self.count, self.width))
+        self.advance_into(table, 0, steps, every, added, targets)
+        return table
+
+    def advance_into(
+        self, table: Array, column: int, steps: int, every: int, added: Array | None, targets: Array | None
+    ) -> None:
+        """The same, into the first rows of a C-ordered ``table``, from ``column`` on."""
         shape = (steps * self._noise.any(), len(self._noise), len(self._memory.alive))
         noise = self._rng.standard_normal(shape) * self._noise[:, None]
-        table = np.empty((-(-steps // every), self.count, self.width))
         schedules = (np.empty((0, 0)) if rows is None else np.array(rows, order="C") for rows in (added, targets))
-        integrate.advance(self._setup, self._memory, self.steps, steps, every, noise, *schedules, table)
+        integrate.advance(
+            self._setup, self._memory, self.steps, steps, every, noise, *schedules, table, column, self.count
+        )
         self.steps += steps
-        return table
 
     def loop_arguments(self, run: int) -> Array:
         """What the controller was last given in one run: ``[memory; y; xd; xd_dot; given]``."""

@@ -161,7 +161,7 @@ def simulate(
                 seed=[seed, first],
             )
             table = np.empty((len(kept), len(starts), runs.width)) if table is None else table
-            _run(runs, steps, every, chunk, added, targets, table[:, these], tick)
+            _run(runs, steps, every, chunk, added, targets, table, first, tick)
     assert table is not None
     record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m)
     signals = _named(record.signals, runs)
@@ -176,15 +176,16 @@ def _run(
     added: Array | None,
     targets: Array | None,
     table: Array,
+    column: int,
     tick: Callable[[], None],
 ) -> None:
     for first in range(0, steps, chunk):
         schedules = (None if rows is None else rows[first : first + chunk] for rows in (added, targets))
-        part = runs.advance(min(chunk, steps - first), every, *schedules)
-        table[first // every :][: len(part)] = part
+        runs.advance_into(table[first // every :], column, min(chunk, steps - first), every, *schedules)
         tick()
-    table[-1] = table[-2]
-    table[-1, :, : runs.now.shape[1]] = runs.now
+    own, now = table[:, column : column + runs.count], runs.now
+    own[-1] = own[-2]
+    own[-1, :, : now.shape[1]] = now
 
 
 def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Problem:

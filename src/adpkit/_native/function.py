@@ -1,5 +1,6 @@
 """Functions that give an expression for symbols and numbers for arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -35,9 +36,11 @@ class Function:
         if any(isinstance(argument, ca.SX) for argument in arguments):
             return ca.sparsify(self.graph(*map(ca.SX, arguments)))
         arrays = [np.asarray(argument, dtype=float) for argument in arguments]
+        if all(array.ndim == 1 for array in arrays):
+            return self.kernel.at(np.concatenate(arrays)).reshape(self.shape)[()]
         batch = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
-        points = np.concatenate([np.broadcast_to(a, batch + a.shape[-1:]) for a in arrays], axis=-1)
-        return self.kernel(points.reshape(-1, points.shape[-1])).reshape(batch + self.shape)[()]
+        parts = [np.broadcast_to(a, batch + a.shape[-1:]).reshape(math.prod(batch), a.shape[-1]) for a in arrays]
+        return self.kernel.over(parts).reshape(batch + self.shape)
 
     def once(self, *arguments: Any) -> Array:
         """The value at one point, without the cost of compiling."""

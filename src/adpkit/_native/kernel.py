@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import casadi as ca
@@ -32,14 +33,14 @@ class Routine:
     """
 
     def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
-        self._owner, self._table, self._code = owner, np.array(table), _SIGNATURE(address)
+        self._owner, self._table, self.code = owner, np.array(table), _SIGNATURE(address)
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data
 
     def bind(self, shared: Array, points: Array, out: Array, count: int = 1) -> Callable[[], None]:
         """A call on these very arrays, with the least overhead. Follow it with ``raise_pending``."""
         pointers = (array.ctypes.data_as(ctypes.c_void_p) for array in (self._table, shared, points, out))
-        return partial(self._code, *pointers, ctypes.c_int64(count))
+        return partial(self.code, *pointers, ctypes.c_int64(count))
 
 
 class Kernel:
@@ -77,21 +78,42 @@ class Kernel:
 
     def __call__(self, points: Array, shared: Array = _NOTHING) -> Array:
         """Rows of ``points``, ``(k, size_in)``, give ``(k, size_out)``."""
-        shared = np.ascontiguousarray(shared, dtype=float)
-        if points.shape[1:] != (self.size_in,) or shared.size != self.size_shared:
-            raise ValueError(f"This kernel takes (k, {self.size_in}) points and {self.size_shared} shared values.")
-        result = np.empty((len(points), self.size_out))
-        width = min(padded(max(len(points), 1)), _BLOCK)
+        return self.over([points], shared)
+
+    def at(self, point: Array) -> Array:
+        """One point, ``(size_in,)``, gives ``(size_out,)``. Nothing is shared."""
+        self._check(len(point), 0)
+        given, out = (ctypes.c_double * self.size_in)(), (ctypes.c_double * self.size_out)()
+        np.frombuffer(given)[:] = point
+        routine = self.routine(1)
+        routine.code(routine.handle, None, given, out, 1)
+        raise_pending()
+        return np.frombuffer(out)
+
+    def over(self, parts: Sequence[Array], shared: Array = _NOTHING) -> Array:
+        """The rows of the matrices ``parts``, side by side, are the points. They are joined a block at a time."""
+        shared, count = np.ascontiguousarray(shared, dtype=float), len(parts[0])
+        ends = list(accumulate(part.shape[1] for part in parts))
+        self._check(ends[-1], shared.size)
+        result = np.empty((count, self.size_out))
+        width = min(padded(max(count, 1)), _BLOCK)
         columns, out = np.empty((self.size_in, width)), np.empty((self.size_out, width))
+        places = [columns[end - part.shape[1] : end].T for part, end in zip(parts, ends, strict=True)]
         run = self.routine(width).bind(shared, columns, out, width)
-        for first in range(0, len(points), width):
-            block = points[first : first + width]
-            columns[:, : len(block)] = block.T
-            columns[:, len(block) :] = block[:1].T
+        for first in range(0, count, width):
+            filled = min(width, count - first)
+            for part, place in zip(parts, places, strict=True):
+                place[:filled] = part[first : first + width]
+            if filled < width:
+                columns[:, filled:] = columns[:, :1]
             run()
             raise_pending()
-            result[first : first + width] = out[:, : len(block)].T
+            result[first : first + width] = out[:, :filled].T
         return result
+
+    def _check(self, size_in: int, size_shared: int) -> None:
+        if (size_in, size_shared) != (self.size_in, self.size_shared):
+            raise ValueError(f"This kernel takes (k, {self.size_in}) points and {self.size_shared} shared values.")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_routines": {}}
