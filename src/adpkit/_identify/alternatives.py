@@ -7,17 +7,19 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify.candidate import Candidate, Row
-from adpkit._identify.library import affine_terms, monomials, with_inputs
+from adpkit._identify.library import affine_terms, expected_size, monomials, with_inputs
 from adpkit._identify.model import Equation, Model
-from adpkit._identify.regression import TINY
+from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.search import Request
+from adpkit._identify.selection import prior_merits
 from adpkit._identify.terms import Term
 from adpkit._identify.tuning import plausible_delays
 
 LINEAR_PAIRS, NONLINEAR_PAIRS = 7, 4
 # Draws are this many deviations wide, so that a few of them reach past the truth along any one direction.
 LINEAR_SPREAD, NONLINEAR_SPREAD = 2.0, 1.5
-CONJECTURED_SHARE = 0.3  # Before the fit, unseen terms together may make up this much of a rate.
+CONJECTURED_SHARE = 0.3  # Before the fit, unseen terms of one kind may make up this much of a rate.
+UNSEEN_DOUBT = 4.0
 MOST_CONJECTURED = 80
 
 
@@ -43,15 +45,20 @@ def _with_linear_terms(best: Candidate, request: Request) -> Candidate:
 
 
 def _with_products(linear: Candidate, request: Request) -> Candidate:
-    survey = linear.equations.survey
-    terms = with_inputs(monomials(survey, 1), request.inputs(survey))
+    """With low-degree products too, each kind under the loosest prior that the log leaves plausible."""
+    survey, rows = linear.equations.survey, list(linear.rows)
+    scale, states = request.bending_scale(survey), monomials(survey, 1)
+    kinds = [with_inputs(states, [j]) for j in request.inputs(survey)]
     if request.drift is None:
-        terms += [term for degree in (2, 3) for term in monomials(survey, degree, MOST_CONJECTURED)]
-    sizes, rows = survey.sizes(terms) if terms else np.zeros(0), []
-    for row, fit, (table, _) in zip(linear.rows, linear.fits, linear.problems, strict=True):
-        power = np.mean((table @ fit.coefficients) ** 2) * CONJECTURED_SHARE**2 / max(len(terms), 1)
-        ridge = fit.least_variance * (sizes**2 + TINY) / (power + fit.least_variance * 1e-6)
-        rows.append(_extended(row, dict(zip(terms, ridge, strict=True))))
+        kinds += [monomials(survey, degree, MOST_CONJECTURED) for degree in (2, 3)]
+    for terms in kinds:
+        table, sizes = linear.tabulate(terms)[0], np.array([expected_size(term, scale) for term in terms])
+        for i, (fit, (_, rate)) in enumerate(zip(linear.fits, linear.problems, strict=True)):
+            ridges, merits = prior_merits(fit, whiten(table, linear.colours[i]), sizes, linear.judges[i])
+            powers = fit.least_variance * (np.mean(table**2, axis=0) / ridges).sum(axis=1)
+            allowed = (merits >= merits.max() - UNSEEN_DOUBT) & (powers <= CONJECTURED_SHARE**2 * np.mean(rate**2))
+            loosest = allowed.argmax() if allowed.any() else merits.argmax()
+            rows[i] = _extended(rows[i], dict(zip(terms, ridges[loosest], strict=True)))
     return linear.nearby(rows=rows)
 
 
@@ -67,9 +74,13 @@ def _draws(
     candidate: Candidate, bias: Sequence[Array], pairs: int, spread: float, rng: np.random.Generator
 ) -> Iterator[list[Array]]:
     """Opposite pairs of coefficient sets. The correction for noise is itself taken as uncertain by half."""
+    column = {term: k for k, term in enumerate(candidate.terms)}
+    normals = np.array([_even_normals(rng, len(column), pairs) for _ in candidate.rows])
+    # A disturbance enters several rows at once, and so moves their coefficients together.
+    normals, doubted = np.tensordot(_coupling(candidate), normals, 1), rng.normal(0, 0.5, pairs)
     steps = [
-        fit.doubt() @ _even_normals(rng, len(shift), pairs) + np.outer(shift, rng.normal(0, 0.5, pairs))
-        for fit, shift in zip(candidate.fits, bias, strict=True)
+        fit.doubt() @ own[[column[term] for term in row.terms]] + np.outer(shift, doubted)
+        for row, fit, shift, own in zip(candidate.rows, candidate.fits, bias, normals, strict=True)
     ]
     for k in range(pairs):
         for sign in (spread, -spread):
@@ -77,6 +88,15 @@ def _draws(
                 fit.coefficients - shift + sign * step[:, k]
                 for fit, shift, step in zip(candidate.fits, bias, steps, strict=True)
             ]
+
+
+def _coupling(candidate: Candidate) -> Array:
+    """The square root of the correlation between the rows' errors."""
+    errors = np.array([fit.residual / (np.linalg.norm(fit.residual) + TINY) for fit in candidate.fits])
+    correlation = errors @ errors.T
+    np.fill_diagonal(correlation, 1.0)
+    values, vectors = np.linalg.eigh(correlation)
+    return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
 
 
 def _even_normals(rng: np.random.Generator, size: int, count: int) -> Array:

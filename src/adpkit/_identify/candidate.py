@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
 from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colour_of, whiten
-from adpkit._identify.terms import Factor, Term, linear
+from adpkit._identify.terms import Factor, Term
 
 
 @dataclass(frozen=True)
@@ -53,24 +53,24 @@ class Candidate:
     @cached_property
     def noise_losses(self) -> list[float]:
         """The loss that the sensors' noise alone would leave in each row."""
-        pairs = zip(self.fits, self.noisier().fits, strict=True)
-        return [float(np.sum((b.rate - b.table @ a.coefficients - a.residual) ** 2)) for a, b in pairs]
+        triples = zip(self.fits, self.noisier().residuals(self.fits).T, self.colours, strict=True)
+        return [float(np.sum((whiten(noisy, colour) - fit.residual) ** 2)) for fit, noisy, colour in triples]
 
     @property
     def used(self) -> NDArray[np.bool_]:
         return self.equations.ages >= max(self.delay, self.lead)
 
     def tabulate(self, terms: Sequence[Term]) -> tuple[Array, Array]:
-        table, rates = self.equations(terms, self.delay)
-        return table[self.used], rates[self.used]
+        used = self.used
+        return self.equations.table(terms, self.delay)[used], self.equations.rates(self.delay)[used]
 
     @cached_property
     def judges(self) -> list[Judge]:
         survey = self.equations.survey
-        x = np.concatenate([block.mean(block.x) for block, _ in self.equations.blocks])
-        speed = np.concatenate([block.derivative(block.x) for block, _ in self.equations.blocks])
+        x = self.equations.joined(lambda block, _: block.mean(block.x))
+        speed = self.equations.joined(lambda block, _: block.derivative(block.x))
         # What the trapezoid rule gets wrong of nonlinear terms is not corrected.
-        resolution = RESOLUTION + np.max(speed.var(axis=0) / (x.var(axis=0) + TINY)) * survey.dt**2 / 150
+        resolution = RESOLUTION + np.max(speed.var(axis=0) / (x.var(axis=0) + TINY)) * survey.dt**2 / 40
         return [
             Judge(len(fit.rate), noise, resolution**2 * (fit.rate @ fit.rate) + TINY)
             for fit, noise in zip(self.fits, self.noise_losses, strict=True)
@@ -88,33 +88,25 @@ class Candidate:
         rows = [replace(row, terms=tuple(t.reshaped(shape, ratio) for t in row.terms)) for row in self.rows]
         return self.nearby(rows=rows)
 
-    def noisier(self, sign: int = 1, seed: int = 0) -> "Candidate":
-        return self.nearby(equations=replace(self.equations, logs=self.equations.survey.noisier(sign, seed)))
+    def noisier(self, sign: int = 1) -> "Candidate":
+        return self.nearby(equations=self.equations.noisier(sign))
 
-    def noise_bias(self, draws: int = 1) -> list[Array]:
+    def noise_bias(self) -> list[Array]:
         """How far noise in the terms has pulled each row's coefficients.
 
         Adding the noise again, with either sign, repeats the pull and cancels most of the scatter.
         """
-        refits = [self.noisier(sign, seed).fits for seed in range(draws) for sign in (1, -1)]
+        refits = [self.noisier(sign).fits for sign in (1, -1)]
         return [
             (np.mean([fits[i].coefficients for fits in refits], axis=0) - fit.coefficients)
             * min(1.0, 1.3 * fit.loss / (self.noise_losses[i] + TINY))  # The residual bounds the noise.
             for i, fit in enumerate(self.fits)
         ]
 
-    def residuals(self) -> Array:
-        """What the fit leaves of the rates, before whitening: ``(windows, rows)``."""
-        pairs = zip(self.problems, self.fits, strict=True)
+    def residuals(self, fits: Sequence[Fit] | None = None) -> Array:
+        """What the fit, or other ``fits``, leave of the rates, before whitening: ``(windows, rows)``."""
+        pairs = zip(self.problems, fits or self.fits, strict=True)
         return np.column_stack([rate - table @ fit.coefficients for (table, rate), fit in pairs])
-
-    def slopes(self) -> Array:
-        """The coefficients of the states, ``(rows, n)``."""
-        n = len(self.equations.survey.spread)
-        found = [
-            dict(zip(row.terms, fit.coefficients, strict=True)) for row, fit in zip(self.rows, self.fits, strict=True)
-        ]
-        return np.array([[row.get(linear(j), 0.0) for j in range(n)] for row in found])
 
     def gain_over(self, other: "Candidate", judges: Sequence[Judge]) -> float:
         """The evidence for this candidate over a `nearby` one on the same windows."""

@@ -1,12 +1,15 @@
 """A log as linear equations in a model's coefficients, one for each window."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._identify.library import affine_terms
+from adpkit._identify.regression import inverse_of
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Term, evaluate
 from adpkit._logs.log import Log
@@ -25,59 +28,101 @@ class Equations:
     logs: Sequence[Log]
     width: int
     known_g: Function | None = None
-    correction: Array | None = None  # Undoes the trapezoid rule's error: see `trapezoid_correction`.
+    correction: Array | None = None  # Undoes the trapezoid rule's error.
+
+    # What has been worked out for these logs and this width. It does not depend on the two fields above.
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def at(self, width: int) -> "Equations":
-        return replace(self, width=width)
+        return self if width == self.width else replace(self, width=width, memo={})
 
-    def stream(self) -> Iterator[tuple[Windows, Array]]:
-        """Each block of windows, with the state in the middle of its steps."""
-        for block in window_blocks(self.logs, self.width, rows=max(BLOCK_ROWS, 4 * self.width)):
-            yield block, self.survey.step_states(block.log, block.rows)
+    def of(self, survey: Survey) -> "Equations":
+        return replace(self, survey=survey, logs=survey.sample, memo={})
 
-    @cached_property
+    def noisier(self, sign: int) -> "Equations":
+        """With the sensors' noise added once more: what that does to a fit, the first lot did."""
+        if sign not in self.memo:
+            twins = dict(zip(map(id, self.logs), self.survey.noisier[sign], strict=True))
+            blocks = [block.on(twins[id(block.log)]) for block, _ in self.blocks]
+            self.memo[sign] = {"blocks": [(b, self.survey.step_states(b.log, b.rows)) for b in blocks]}
+        return replace(self, logs=self.survey.noisier[sign], memo=self.memo[sign])
+
+    def corrected(self, rates: Array, delay: float) -> "Equations":
+        """With the trapezoid rule's error undone for a plant that has these ``rates`` in the windows."""
+        survey, used = self.survey, self.ages >= delay
+        table = self.table(affine_terms(survey, survey.moving_inputs), delay)[used]
+        slopes = (inverse_of(table.T @ table) @ table.T @ rates[used])[1 : 1 + len(survey.spread)].T
+        return replace(self, correction=_trapezoid_correction(slopes, survey.dt, survey.first.positions_only))
+
+    def stream(self) -> Iterator["Equations"]:
+        """The equations of each block of the whole log, which may be too long to hold at once."""
+        for block in self._blocks_of(self.survey.logs):
+            yield replace(self, logs=self.survey.logs, memo={"blocks": [block]})
+
+    @property
     def blocks(self) -> list[tuple[Windows, Array]]:
-        return list(self.stream())
+        """Each block of windows, with the state in the middle of its steps."""
+        return self._kept("blocks", lambda: list(self._blocks_of(self.logs)))
 
-    @cached_property
+    @property
     def ages(self) -> Array:
-        return np.concatenate([ages(block) for block, _ in self.blocks])
+        return self._kept("ages", lambda: self.joined(lambda block, _: _ages(block)))
 
     def __len__(self) -> int:
-        return sum(len(block) for block, _ in self.blocks)
+        return len(self.ages)
 
-    def __call__(self, terms: Sequence[Term], delay: float) -> tuple[Array, Array]:
-        """The table ``(windows, terms)`` and the rates ``(windows, fitted states)``."""
-        tables, rates = zip(*self.parts(self.blocks, terms, delay), strict=True)
-        return np.concatenate(tables), np.concatenate(rates)
+    def joined(self, compute: Callable[[Windows, Array], Array]) -> Array:
+        """What ``compute`` gives for each block and its states, end to end."""
+        return np.concatenate([compute(block, x) for block, x in self.blocks])
 
-    def parts(
-        self, blocks: Iterable[tuple[Windows, Array]], terms: Sequence[Term], delay: float
-    ) -> Iterator[tuple[Array, Array]]:
-        for block, x in blocks:
-            u = block.inputs(delay)
-            groups = (terms[k : k + TERMS_AT_ONCE] for k in range(0, len(terms), TERMS_AT_ONCE))
-            table = np.hstack([block.over_steps(evaluate(group, x, u)) for group in groups])
-            rates = measured_rates(block)
-            if self.correction is not None:
-                rates = rates @ self.correction.T
-            if self.known_g is not None:
-                rates = rates - block.over_steps(np.einsum("kij,kj->ki", self.known_g(x), u))[:, self.survey.fitted]
-            yield table, rates
+    def table(self, terms: Sequence[Term], delay: float) -> Array:
+        """The terms' means, ``(windows, terms)``."""
+        keys = [(term, None if term.input is None else delay) for term in terms]
+        missing = [key for key in keys if key not in self.memo]
+        for start in range(0, len(missing), TERMS_AT_ONCE):
+            group = missing[start : start + TERMS_AT_ONCE]
+            means = self.joined(partial(_means, [term for term, _ in group], delay))
+            self.memo.update(zip(group, means.T.copy(), strict=True))
+        return np.array([self.memo[key] for key in keys]).reshape(len(keys), len(self)).T
+
+    def measured_rates(self) -> Array:
+        """``(windows, fitted states)``."""
+        rates = self._kept("rates", lambda: self.joined(lambda block, _: window_rates(block, block.x)))
+        return rates if self.correction is None else rates @ self.correction.T
+
+    def rates(self, delay: float) -> Array:
+        """What the terms must explain: the measured rates, less a known input's part."""
+        if (g := self.known_g) is None:
+            return self.measured_rates()
+        known = self.joined(lambda block, x: block.over_steps(np.einsum("kij,kj->ki", g(x), block.inputs(delay))))
+        return self.measured_rates() - known[:, self.survey.fitted]
+
+    def _blocks_of(self, logs: Sequence[Log]) -> Iterator[tuple[Windows, Array]]:
+        for block in window_blocks(logs, self.width, rows=max(BLOCK_ROWS, 4 * self.width)):
+            yield block, self.survey.step_states(block.log, block.rows)
+
+    def _kept(self, name: str, compute: Callable[[], Any]) -> Any:
+        if name not in self.memo:
+            self.memo[name] = compute()
+        return self.memo[name]
 
 
-def ages(block: Windows) -> Array:
+def _means(terms: Sequence[Term], delay: float, block: Windows, x: Array) -> Array:
+    return block.over_steps(evaluate(terms, x, block.inputs(delay)))
+
+
+def _ages(block: Windows) -> Array:
     """The time from the start of each window's run to its own. No input is known from before that."""
     firsts = np.array([run.start for run in runs_within(block.log, block.rows)])
     own = firsts[np.searchsorted(firsts, block.rows.start + block.starts, side="right") - 1]
     return block.t[block.starts] - block.log.t[own] + 1e-6 * block.log.dt
 
 
-def measured_rates(block: Windows) -> Array:
-    return block.second_derivative(block.x) if block.log.positions_only else block.derivative(block.x)
+def window_rates(block: Windows, values: Array) -> Array:
+    return block.second_derivative(values) if block.log.positions_only else block.derivative(values)
 
 
-def trapezoid_correction(slopes: Array, dt: float, positions_only: bool) -> Array:
+def _trapezoid_correction(slopes: Array, dt: float, positions_only: bool) -> Array:
     """The matrix that turns measured rates into true ones, for a plant whose fitted Jacobian is ``slopes``.
 
     The trapezoid rule sees a mode ``s`` as ``tanh(s dt / 2) * 2 / dt``; this is the series of its inverse.

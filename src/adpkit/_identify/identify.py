@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import casadi as ca
@@ -11,7 +13,6 @@ from adpkit._arrays import Array, as_array, as_positive
 from adpkit._errors import LearningError, Reason
 from adpkit._identify.alternatives import alternatives
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.equations import ages
 from adpkit._identify.excitation import Excitation, effect_shortfall, motion_shortfall
 from adpkit._identify.experiment import check_problem, design_experiment
 from adpkit._identify.library import is_dry
@@ -22,7 +23,7 @@ from adpkit._identify.prediction import held_out_prediction
 from adpkit._identify.regression import inverse_of, whiten
 from adpkit._identify.search import Request, first_candidate, search
 from adpkit._identify.survey import SAMPLE_ROWS, Survey
-from adpkit._identify.terms import Factor, Term, UserTerms, linear
+from adpkit._identify.terms import Factor, Term, UserTerms, express, linear
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.bases import Variables, as_basis
 from adpkit._model.plant import Sensor
@@ -95,7 +96,7 @@ def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedP
     start = first_candidate(Survey.of(logs), request)
     excitation = Excitation.of(start)
     _refuse((None if request.g else excitation.shortfall()) or motion_shortfall(start))
-    best, notes = search(start, request)
+    best = search(start, request)
     _refuse(None if request.g else effect_shortfall(best))
     survey, model = best.equations.survey, _model(best)
     idle = [
@@ -105,13 +106,13 @@ def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedP
     ]
     return IdentifiedPlant(
         model,
-        alternatives(best, model, request, seed),
+        partial(alternatives, best, model, request, seed),
         uncertainty=_uncertainty(best),
         held_out=held_out_prediction(best),
         excitation=excitation,
         visited=survey.x[:: 1 + len(survey.x) // VISITED_POINTS].copy(),
         window=best.equations.width * survey.dt,
-        notes=[*(note for log in logs for note in log.notes), *notes, *idle],
+        notes=[*(note for log in logs for note in log.notes), *survey.notes, *idle],
     )
 
 
@@ -135,11 +136,13 @@ def _constant(value: Array) -> Callable[[Array], Array]:
 
 
 def _user_terms(basis: Any, states: Sequence[str]) -> list[Term]:
-    """The basis as terms. A constant or a plain state becomes the built-in one, so that none is there twice."""
+    """The basis as terms. Low powers of the states become the built-in ones, so that none is there twice."""
     x = ca.SX.sym("x", len(states))
     values, names = as_basis(basis).expand(Variables.of_state(x, states))
     source = UserTerms(Function([x], values), tuple(names))
-    plain = {str(x[i]): linear(i) for i in range(len(states))} | {"1": Term()}
+    shifts = [Factor("shift", i) for i in range(len(states))]
+    powers = [Term(factors) for degree in range(4) for factors in combinations_with_replacement(shifts, degree)]
+    plain = dict(zip(map(str, ca.vertsplit(express(powers, x))), powers, strict=True))
     return [plain.get(str(values[k]), Term((Factor("user", k, source=source),))) for k in range(len(names))]
 
 
@@ -160,13 +163,12 @@ def _coefficients(best: Candidate) -> list[Array]:
     survey, fits = best.equations.survey, best.fits
     if sum(map(len, survey.logs)) <= SAMPLE_ROWS:
         return [fit.coefficients for fit in fits]
-    whole, limits = replace(best.equations, logs=survey.logs), outlier_limits(best)
+    limits = outlier_limits(best)
     grams, pulls = [np.diag(fit.ridge) for fit in fits], [-fit.ridge * fit.coefficients for fit in fits]
-    for block in whole.stream():
-        settled = ages(block[0]) >= best.delay
-        for i, (table, rate) in enumerate(best.split(*next(whole.parts([block], best.terms, best.delay)))):
+    for block in best.equations.stream():
+        for i, (table, rate) in enumerate(best.nearby(equations=block).problems):
             residual = rate - table @ fits[i].coefficients
-            used = settled & (np.abs(residual) <= limits[i])
+            used = np.abs(residual) <= limits[i]
             if used.any():
                 white = whiten(np.column_stack([table, residual])[used], best.colours[i])
                 grams[i] = grams[i] + white[:, :-1].T @ white[:, :-1]

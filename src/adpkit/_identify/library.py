@@ -1,10 +1,13 @@
 """The terms on offer, and how much evidence each needs before it is believed."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations_with_replacement
+from math import factorial, prod
 
 import numpy as np
 
+from adpkit._arrays import Array
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear
 
@@ -28,6 +31,12 @@ def monomials(survey: Survey, degree: int, most: int = MOST_TERMS_OF_A_KIND) -> 
     shifts = [Factor("shift", i, float(centre)) for i, centre in enumerate(survey.centre)]
     terms = [Term(factors) for factors in combinations_with_replacement(shifts, degree)]
     return terms if len(terms) <= most else [Term((shift,) * degree) for shift in shifts]
+
+
+def expected_size(term: Term, scale: Array) -> float:
+    """A product's coefficient, relative to others, if no direction in the state over ``scale`` is special."""
+    orderings = factorial(len(term.factors)) / prod(map(factorial, Counter(term.factors).values()))
+    return orderings**0.5 / prod(scale[factor.index_] for factor in term.factors)
 
 
 def with_inputs(terms: Sequence[Term], inputs: Sequence[int]) -> list[Term]:

@@ -1,6 +1,6 @@
 """A plant that was fitted to a log, with the evidence for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +41,7 @@ class IdentifiedPlant(Plant):
     def __init__(
         self,
         model: Model,
-        others: Sequence[Model],
+        others: Callable[[], Sequence[Model]],
         *,
         uncertainty: Table,
         held_out: Prediction,
@@ -62,7 +62,11 @@ class IdentifiedPlant(Plant):
 
     @cached_property
     def alternatives(self) -> list[Plant]:
-        return [Plant(**model.arguments()) for model in self._others]
+        return [Plant(**model.arguments()) for model in self._others()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy takes the alternatives along, and not the log that they come from."""
+        return vars(self) | {"alternatives": self.alternatives, "_others": None}
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the prediction against held-out data, and return the axes.

@@ -9,16 +9,14 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._errors import InputError
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.equations import Equations, trapezoid_correction
+from adpkit._identify.equations import Equations
 from adpkit._identify.regression import TINY
+from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
-from adpkit._identify.terms import Term
 from adpkit._identify.tuning import require_windows, useful_widths
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
 from adpkit._plots.fits import draw_fit
-
-PLOTTED_WINDOWS = 60  # Errors are judged on the widest windows that keep the motion and leave this many.
 
 
 @dataclass(frozen=True)
@@ -77,22 +75,16 @@ def predict(plant: Plant, log: Log | Sequence[Log]) -> Prediction:
     >>> print(predict(plant, log))
     x1' 0.0%
     """
-    survey = Survey.of(as_logs(log))
+    survey = without_standstill(Survey.of(as_logs(log)))
     if (len(survey.first.states), len(survey.first.inputs)) != (plant.n, plant.m):
         raise InputError(f"The plant has {plant.n} states and {plant.m} inputs, which {survey.first} does not match.")
     require_windows(survey, 0, plant.delay)
     equations = _widest(Equations(survey, survey.sample, 0), plant.delay)
-    rates = [
-        block.over_steps(plant.rate(x, block.inputs(plant.delay)))[:, survey.fitted] for block, x in equations.blocks
-    ]
-    predicted = np.concatenate(rates)[equations.ages >= plant.delay]
-    states = np.concatenate([block.over_steps(x) for block, x in equations.blocks])[equations.ages >= plant.delay]
-    inputs = np.concatenate([b.over_steps(b.inputs(plant.delay)) for b, _ in equations.blocks])[
-        equations.ages >= plant.delay
-    ]
-    slopes = np.linalg.lstsq(np.column_stack([states, inputs, np.ones(len(states))]), predicted)[0][: plant.n].T
-    correction = trapezoid_correction(slopes, survey.dt, survey.first.positions_only)
-    return _prediction(replace(equations, correction=correction), plant.delay, predicted)
+    predicted = equations.joined(lambda block, x: block.over_steps(plant.rate(x, block.inputs(plant.delay))))
+    predicted = predicted[:, survey.fitted]
+    return _prediction(
+        equations.corrected(predicted, plant.delay), plant.delay, predicted[equations.ages >= plant.delay]
+    )
 
 
 def held_out_prediction(best: Candidate) -> Prediction:
@@ -107,15 +99,14 @@ def held_out_prediction(best: Candidate) -> Prediction:
 
 
 def _widest(equations: Equations, delay: float) -> Equations:
-    return equations.at(max(equations.width, useful_widths(equations, PLOTTED_WINDOWS // 3, delay)[-1]))
+    """Errors are judged on the widest windows that keep the motion, where noise hides the least."""
+    return equations.at(max(equations.width, useful_widths(equations.survey, 0, delay)[-1]))
 
 
 def _prediction(equations: Equations, delay: float, predicted: Array) -> Prediction:
     survey, used = equations.survey, equations.ages >= delay
-    plain = replace(equations, known_g=None)
-    measured = plain([Term()], delay)[1][used]
-    noisier = replace(plain, logs=survey.noisier(1, 0))([Term()], delay)[1][used]
-    t = np.concatenate([block.mean(block.t) for block, _ in equations.blocks])[used]
+    measured, noisier = equations.measured_rates()[used], equations.noisier(1).measured_rates()[used]
+    t = equations.joined(lambda block, _: block.mean(block.t))[used]
     states = survey.first.states[survey.fitted.start :]
     return Prediction(states, t, measured, predicted, _share(noisier - measured, measured))
 

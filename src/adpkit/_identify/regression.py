@@ -1,6 +1,7 @@
 """Least squares on overlapping windows, whose errors are correlated."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
@@ -24,23 +25,27 @@ def whiten(values: Array, colour: float) -> Array:
     """
     if colour >= 0 or not values.size:  # LAPACK must not be given an empty table.
         return np.concatenate([values[:1] * np.sqrt(1 - colour**2), values[1:] - colour * values[:-1]])
-    # The exact Cholesky factor of a first-order moving average, so that the first windows count rightly.
-    growth = 1 - colour ** (2.0 * np.arange(1, len(values) + 2))
-    diagonal = np.sqrt(growth[1:] / growth[:-1])
-    solved, _ = dtbtrs(np.array([diagonal, colour / diagonal]), values.reshape(len(values), -1), uplo="L")
+    solved, _ = dtbtrs(_moving_average(colour, len(values)), values.reshape(len(values), -1), uplo="L")
     return solved.reshape(values.shape)
+
+
+@lru_cache(maxsize=64)
+def _moving_average(colour: float, count: int) -> Array:
+    """The bands of its covariance's exact Cholesky factor, so that the first windows count rightly."""
+    growth = 1 - colour ** (2.0 * np.arange(1, count + 2))
+    diagonal = np.sqrt(growth[1:] / growth[:-1])
+    return np.asfortranarray([diagonal, colour / diagonal])
 
 
 def colour_of(table: Array, rate: Array) -> float:
     """The colour of the errors, by restricted maximum likelihood."""
     count, size = table.shape
-
-    def misfit(colour: float) -> float:
-        fit = Fit.of(whiten(table, colour), whiten(rate, colour))
-        volume = np.linalg.slogdet(fit.inverse)[1] + np.log(1 - colour**2)
-        return (count - size) * np.log(fit.variance + TINY) - volume
-
-    return min(COLOURS, key=misfit)
+    both = np.column_stack([table, rate])
+    both /= np.linalg.norm(both, axis=0) + TINY
+    grams = np.array([white.T @ white for white in (whiten(both, colour) for colour in COLOURS)])
+    logs = np.log(np.diagonal(np.linalg.cholesky(grams + 1e-11 * np.eye(size + 1)), axis1=1, axis2=2))
+    misfits = (count - size) * logs[:, -1] + logs[:, :-1].sum(axis=1) - 0.5 * np.log(1 - np.square(COLOURS))
+    return COLOURS[int(misfits.argmin())]
 
 
 @dataclass(frozen=True)

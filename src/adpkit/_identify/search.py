@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import factorial, prod
 
 import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify import tuning
 from adpkit._identify.candidate import Candidate, Row
-from adpkit._identify.equations import Equations, trapezoid_correction
+from adpkit._identify.equations import Equations, window_rates
 from adpkit._identify.library import (
     NONLINEAR_PRICE,
     affine_terms,
+    expected_size,
     is_dry,
     is_natural,
     library,
@@ -25,6 +25,7 @@ from adpkit._identify.library import (
 from adpkit._identify.outliers import without_outliers
 from adpkit._identify.regression import Fit, whiten
 from adpkit._identify.selection import AFFINE_PRICE, Choice, Selector
+from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in
 from adpkit._native.function import Function
@@ -46,44 +47,52 @@ class Request:
     def inputs(self, survey: Survey) -> list[int]:
         return survey.moving_inputs if self.g is None else []
 
+    def bending_scale(self, survey: Survey) -> Array:
+        """The log's own spread is the last resort: it expects the sharpest bends just where the log moved least."""
+        return survey.spread if self.scale is None else np.clip(self.scale, survey.spread / 30, survey.spread * 30)
+
     def base(self, survey: Survey) -> list[Term]:
         drift = affine_terms(survey, ()) if self.drift is None else self.drift
         return list(dict.fromkeys([*drift, *self.extra, *with_inputs([Term()], self.inputs(survey))]))
 
     def library(self, survey: Survey, shapes: Sequence[Factor]) -> dict[Term, float]:
-        prices = library(survey, self.inputs(survey), shapes)
-        return {t: price for t, price in prices.items() if self.drift is None or t.input is not None}
+        prices, base = library(survey, self.inputs(survey), shapes), set(self.base(survey))
+        return {
+            t: price for t, price in prices.items() if t not in base and (self.drift is None or t.input is not None)
+        }
 
 
 def first_candidate(survey: Survey, request: Request) -> Candidate:
     """The base terms on the best window."""
+    survey = without_standstill(survey)
     rows, delay = [Row(tuple(request.base(survey)))] * len(survey.fitted), request.delay or 0.0
     tuning.require_windows(survey, len(rows[0].terms), delay)
     narrow = Candidate(Equations(survey, survey.sample, tuning.NARROWEST, request.g), rows, delay)
     survey = survey.with_noise_below(_noise_ceiling(narrow))
-    return tuning.with_best_width(Candidate(replace(narrow.equations, survey=survey), rows, delay))
+    return tuning.with_best_width(Candidate(narrow.equations.of(survey), rows, delay))
 
 
-def search(candidate: Candidate, request: Request) -> tuple[Candidate, tuple[str, ...]]:
-    """The chosen structure, with notes on any data left out."""
+def search(candidate: Candidate, request: Request) -> Candidate:
     survey = candidate.equations.survey
     trials, natural = trial_shapes(survey), natural_shapes(survey)
     candidate = _first_terms(candidate, request, natural + trials)
-    notes: tuple[str, ...] = ()
     for attempt in range(ATTEMPTS):
         before = candidate
-        if request.delay is None:
-            candidate = tuning.with_best_delay(candidate)
         if attempt == 0:
-            candidate, notes = without_outliers(candidate)
-            candidate = tuning.with_best_width(candidate)
+            candidate = without_outliers(candidate)
+            if request.drift is None or candidate is not before:
+                candidate = tuning.with_best_width(candidate)
+        if request.delay is None and (request.drift is None or candidate.delay):
+            candidate = tuning.with_best_delay(candidate)
+        if candidate is before and request.drift is not None and not shapes_in(candidate.terms):
+            break
         found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape, 0.02)]
         doubled = [shape._replace(number=2 * shape.number) for shape in found if shape.kind == "sin"]
         others = [shape for shape in trials if attempt == 0 or shape.kind == "tanh"]
         candidate = _with_best_terms(candidate, request, natural + found + doubled + others)
         if _outline(candidate) == _outline(before):
             break
-    return candidate, notes
+    return candidate
 
 
 def _first_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
@@ -109,17 +118,15 @@ def _noise_ceiling(narrow: Candidate) -> Array:
     """The most noise that the fit leaves room for. A rough input makes clean states look noisy."""
     block = narrow.equations.blocks[0][0]
     impulses = np.eye(len(block.t), narrow.equations.width + 1)
-    rates = block.second_derivative(impulses) if block.log.positions_only else block.derivative(impulses)
+    rates = window_rates(block, impulses)
     variances = np.array([Fit.of(table, rate).variance for table, rate in narrow.problems])
     return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
 
 
 def _corrected(candidate: Candidate) -> Candidate:
-    equations, survey = replace(candidate.equations, correction=None), candidate.equations.survey
-    rows = [Row(tuple(affine_terms(survey, survey.moving_inputs)))] * len(survey.fitted)
-    slopes = Candidate(replace(equations, known_g=None), rows, candidate.delay).slopes()
-    correction = trapezoid_correction(slopes, survey.dt, survey.first.positions_only)
-    return Candidate(replace(equations, correction=correction), candidate.rows, candidate.delay)
+    plain = replace(candidate.equations, correction=None)
+    equations = plain.corrected(plain.measured_rates(), candidate.delay)
+    return candidate.nearby(equations=equations)
 
 
 def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
@@ -135,7 +142,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
     table, rates = start.tabulate(terms)
     # Far from zero the constant only stands for the operating point.
     keep = [column[term] for term in base if term in (request.drift or ()) or (term == Term() and survey.centre.any())]
-    families = _families(survey, column, request.scale) if request.drift is None else []
+    families = _families(survey, {term: column[term] for term in offered}, request.bending_scale(survey))
     dry = [k for k, term in enumerate(terms) if term.factors and is_dry(survey, term.factors[0])]
     rows = []
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
@@ -170,18 +177,10 @@ def _kinematic(selector: Selector, terms: Sequence[Term], choice: Choice, state:
     return None
 
 
-def _families(survey: Survey, column: Mapping[Term, int], region: Array | None) -> list[dict[int, float]]:
-    """Whole degrees of polynomials, sized as if no direction in the scaled state were special.
-
-    The log's own spread is a poor scale: it expects the sharpest bends just where the log moved least.
-    """
-    scale = survey.spread if region is None else np.clip(region, survey.spread / 30, survey.spread * 30)
+def _families(survey: Survey, column: Mapping[Term, int], scale: Array) -> list[dict[int, float]]:
+    """Whole degrees of polynomials, with the sizes expected of their terms."""
     second, third = (
-        {column[t]: _orderings(t) ** 0.5 / prod(scale[f.index_] for f in t.factors) for t in monomials(survey, degree)}
+        {column[term]: expected_size(term, scale) for term in monomials(survey, degree) if term in column}
         for degree in (2, 3)
     )
-    return [second, third, second | third]
-
-
-def _orderings(term: Term) -> float:
-    return factorial(len(term.factors)) / prod(map(factorial, Counter(term.factors).values()))
+    return [family for family in (second, third, second | third) if family]

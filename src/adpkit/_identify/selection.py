@@ -13,8 +13,9 @@ AFFINE_PRICE = 5.0
 MOST_ADDED = 16
 MOST_MOVES = 60
 LOOKAHEAD = 3  # Terms that pay only together are found by adding this many at a loss.
-LARGEST_TERM = 10.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
-RIDGES = np.geomspace(1e-9, 1e2, 34)
+LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
+RIDGES = np.geomspace(1e-11, 1e2, 53)
+PLAUSIBLE = 4.0  # Evidence within this of the best: two deviations.
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,15 @@ class Selector:
         best = Choice(self._confirmed(sparse))
         highest = self._merit(best.columns)
         for family in families:
-            choice, price = self._shrunk(family)
-            if self.judge.gain(self._plain.loss, self.fit(choice).loss) - price <= highest:
+            choice, merit = self._shrunk(family)
+            if merit <= highest:
                 continue
-            choice = self._pruned(choice, base)
-            fit, price = self.fit(choice), price + AFFINE_PRICE * (len(choice.columns) - len(family))
-            merit = float(self.judge.gain(self._plain.loss, fit.loss) - price)
+            pruned = self._pruned(choice, base)
+            fit = self.fit(pruned)
+            merit += float(self.judge.gain(self.fit(choice).loss, fit.loss))
+            merit -= AFFINE_PRICE * (len(pruned.columns) - len(family))
             if merit > highest and fit.held_out_loss < self._plain.held_out_loss:
-                highest, best = merit, choice
+                highest, best = merit, pruned
         return best
 
     def fit(self, choice: Choice) -> Fit:
@@ -153,16 +155,21 @@ class Selector:
         return choice
 
     def _shrunk(self, family: dict[int, float]) -> tuple[Choice, float]:
-        """The base and the family under the likeliest common prior, with the evidence that this costs."""
-        members, sizes = list(family), np.array(list(family.values()))
-        axes, residual = np.linalg.qr(self._plain.table)[0], self._plain.residual
-        rest = self.table[:, members] * sizes
-        rest -= axes @ (axes.T @ rest)
-        powers, directions = np.linalg.eigh(rest.T @ rest)
-        powers = np.maximum(powers, 0)
-        ridges = RIDGES[:, None] * (powers.mean() + TINY)
-        losses = self._plain.loss - np.sum((residual @ rest @ directions) ** 2 / (powers + ridges), axis=1)
-        volumes = np.log1p(powers / ridges).sum(axis=1)
-        best = int(np.argmin(volumes - self.judge.gain(self._plain.loss, losses)))
-        ridge = np.r_[np.zeros(self.base), ridges[best] / sizes**2]
-        return Choice([*range(self.base), *members], ridge), volumes[best] + AFFINE_PRICE
+        """The base and the family under the tightest plausible prior, with the evidence for the family."""
+        ridges, merits = prior_merits(
+            self._plain, self.table[:, list(family)], np.array([*family.values()]), self.judge
+        )
+        tightest = np.flatnonzero(merits >= merits.max() - PLAUSIBLE)[-1]
+        choice = Choice([*range(self.base), *family], np.r_[np.zeros(self.base), ridges[tightest]])
+        return choice, float(merits.max()) - AFFINE_PRICE
+
+
+def prior_merits(plain: Fit, table: Array, sizes: Array, judge: Judge) -> tuple[Array, Array]:
+    """Ever tighter priors for more columns, whose coefficients compare as ``sizes``: each one's ridge and evidence."""
+    rest = table * sizes
+    whole = np.sum(rest**2) / len(sizes) + TINY
+    shadows = plain.table.T @ rest
+    powers, directions = np.linalg.eigh(rest.T @ rest - shadows.T @ plain.inverse @ shadows)
+    powers, ridges = np.maximum(powers, 0), RIDGES[:, None] * whole
+    losses = plain.loss - np.sum((plain.residual @ rest @ directions) ** 2 / (powers + ridges), axis=1)
+    return ridges / sizes**2, judge.gain(plain.loss, losses) - np.log1p(powers / ridges).sum(axis=1)

@@ -4,9 +4,11 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from math import comb
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adpkit._arrays import Array
 from adpkit._errors import LearningError, Reason
@@ -16,6 +18,8 @@ from adpkit._logs.windows import bump, runs_within, step_means
 
 SAMPLE_ROWS = 48_000  # The structure is chosen on this many rows; the coefficients are fitted on all.
 STRETCHES = 6
+WIDTHS = tuple(2 * round(2 * 2 ** (k / 2)) for k in range(22))  # Of windows, in steps.
+MOTION_KEPT = 0.6  # The share of each state's variance that must survive a window.
 SPEED_NOISE = 0.005  # Speeds are smoothed until their noise is this share of their spread.
 
 
@@ -25,6 +29,7 @@ class Survey:
     sample: Sequence[Log]
     noise: Array
     quantum: Array
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, logs: Sequence[Log]) -> "Survey":
@@ -59,8 +64,8 @@ class Survey:
         """For each position, the number of steps over which its speed is averaged."""
         if not self.first.positions_only:
             return ()
-        log = max((log for log in self.sample if log.runs), key=len)
-        run = max(log.runs, key=lambda run: run.stop - run.start)
+        runs = ((log, run) for log in self.sample for run in log.runs)
+        log, run = max(runs, key=lambda pair: pair[1].stop - pair[1].start)
         speeds = np.diff(log.x[run], axis=0) / np.diff(log.t[run])[:, None]
         return tuple(map(_smoothing, speeds.T, self.noise / self.dt))
 
@@ -119,16 +124,38 @@ class Survey:
                 speeds[start - rows.start : stop - 1 - rows.start, i] = smoothed(raw[:, i], length)
         return np.hstack([middle, speeds])
 
-    def noisier(self, sign: int, seed: int) -> list[Log]:
-        """The sample with the sensors' noise added once more: what that does to a fit, the first lot did."""
-        rng = np.random.default_rng(seed)
-        logs = [copy.copy(log) for log in self.sample]
-        for log in logs:
-            log.x = log.x + sign * self.noise * rng.standard_normal(log.x.shape)
-        return logs
+    @cached_property
+    def noisier(self) -> dict[int, list[Log]]:
+        """The sample with one draw of the sensors' noise added (key 1), and taken away (key -1)."""
+        rng, twins = np.random.default_rng(0), {sign: list(map(copy.copy, self.sample)) for sign in (1, -1)}
+        for plus, minus in zip(*twins.values(), strict=True):
+            noise = self.noise * rng.standard_normal(plus.x.shape)
+            plus.x, minus.x = plus.x + noise, minus.x - noise
+        return twins
+
+    @cached_property
+    def widest_window(self) -> int:
+        """The most steps over which the states can be averaged without losing their motion."""
+        power = np.abs(np.fft.rfft(self.x - self.x.mean(axis=0), axis=0)) ** 2 * 2 / len(self.x) ** 2
+        motion = power.sum(axis=0) - self.state_noise**2
+        visible, frequency = motion > self.state_noise**2, np.fft.rfftfreq(len(self.x))
+        for width, wider in pairwise(WIDTHS):
+            cycles = frequency * wider
+            response = np.sinc(cycles) + 0.5 * (np.sinc(cycles - 1) + np.sinc(cycles + 1))
+            if np.any(visible & (response**2 @ power < MOTION_KEPT * motion)):
+                return width
+        return WIDTHS[-1]
 
     def with_noise_below(self, ceiling: Array) -> "Survey":
         return replace(self, noise=np.maximum(np.minimum(self.noise, ceiling), self.quantum / np.sqrt(12)))
+
+
+def without_rows(log: Log, dropped: NDArray[np.bool_]) -> Log:
+    """The log with its runs split around the ``dropped`` rows."""
+    part = copy.copy(log)
+    edges = [run.start + np.flatnonzero(np.diff(np.r_[True, dropped[run], True])) for run in log.runs]
+    part.runs = tuple(slice(int(a), int(b)) for pairs in edges for a, b in pairs.reshape(-1, 2))
+    return part
 
 
 def smoothed(values: Array, length: int) -> Array:

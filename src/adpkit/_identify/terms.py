@@ -1,7 +1,7 @@
 """The terms of a model: products of simple factors of the state, times at most one input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby
 from operator import mul
@@ -17,7 +17,8 @@ Kind = Literal["shift", "abs", "sin", "cos", "tanh", "user"]
 SHAPED = ("sin", "cos", "tanh")
 
 
-class UserTerms(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class UserTerms:
     function: Function
     names: tuple[str, ...]
 
@@ -50,8 +51,7 @@ class Factor(NamedTuple):
         return f"{self.kind}({state})" if self.number == 1 else f"{self.kind}({self.number:.5g} {state})"
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     factors: tuple[Factor, ...] = ()
     input: int | None = None
 
@@ -64,7 +64,7 @@ class Term:
     def reshaped(self, shape: Factor, ratio: float) -> "Term":
         """With ``shape``'s frequency or sharpness, wherever it occurs, times ``ratio``."""
         factors = (f._replace(number=f.number * ratio) if shape_of(f) == shape else f for f in self.factors)
-        return replace(self, factors=tuple(factors))
+        return self._replace(factors=tuple(factors))
 
     def name(self, states: Sequence[str], inputs: Sequence[str]) -> str:
         powers = [(factor.name(states), len(list(same))) for factor, same in groupby(self.factors)]

@@ -8,17 +8,15 @@ import numpy as np
 
 from adpkit._errors import LearningError, Reason
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.equations import Equations
-from adpkit._identify.library import DRY_FRICTION, SATURATION, is_dry, is_natural
-from adpkit._identify.regression import TINY
-from adpkit._identify.survey import Survey
+from adpkit._identify.library import DRY_FRICTION, PHASES, SATURATION, is_dry, is_natural
+from adpkit._identify.regression import TINY, whiten
+from adpkit._identify.survey import WIDTHS, Survey
 from adpkit._identify.terms import Factor, shapes_in
 
-NARROWEST = 4
+NARROWEST = WIDTHS[0]
 FEWEST_WINDOWS = 24
 AMPLE_WINDOWS = 100  # Enough to choose terms, and to hold some out.
 AMPLE_ACCURACY = 0.002  # Coefficients this good gain nothing from narrower windows.
-MOTION_KEPT = 0.6  # The share of each state's variance that must survive the window.
 TOLERATED_VARIANCE = 1.5  # A wider window hides more of what the model lacks, and is worth this much.
 DELAY_PRICE = 12.0
 DELAY_DOUBT = 9.0  # Three deviations.
@@ -39,43 +37,45 @@ def require_windows(survey: Survey, unknowns: int, lead: float) -> None:
         )
 
 
-def useful_widths(equations: Equations, unknowns: int, lead: float) -> list[int]:
+def useful_widths(survey: Survey, unknowns: int, lead: float) -> list[int]:
     """Widths that leave enough windows, and that do not average the states' motion away."""
-    survey, widths = equations.survey, [NARROWEST]
-    motion = survey.x.var(axis=0) - survey.state_noise**2
-    visible = motion > survey.state_noise**2
-    for width in (2 * round(2 * 2 ** (k / 2)) for k in range(1, 22)):
-        if window_count(survey, width, lead) < max(FEWEST_WINDOWS, 3 * unknowns):
-            break
-        kept = np.concatenate([block.over_steps(x) for block, x in equations.at(width).blocks]).var(axis=0)
-        if np.any(visible & (kept < MOTION_KEPT * motion)):
-            break
-        widths.append(width)
-    return widths
+    fewest = max(FEWEST_WINDOWS, 3 * unknowns)
+    return [
+        NARROWEST,
+        *(w for w in WIDTHS[1:] if w <= survey.widest_window and window_count(survey, w, lead) >= fewest),
+    ]
 
 
 def with_best_width(start: Candidate) -> Candidate:
     """The widest window that leaves the coefficients about as certain as any does."""
     unknowns = max(len(row.terms) for row in start.rows)
-    tried: list[tuple[float, Candidate]] = []
-    for width in reversed(useful_widths(start.equations, unknowns, start.delay)):
-        candidate = Candidate(start.equations.at(width), start.rows, start.delay)
-        tried.append((_log_error(candidate), candidate))
-        errors = [error for error, _ in tried]
-        if len(errors) > 3 and min(errors[-3:]) > min(errors[:-3]) - 0.05:
-            break
-    good = [c for error, c in tried if error <= min(errors) + np.log(TOLERATED_VARIANCE)]
-    ample = max(AMPLE_WINDOWS, 6 * unknowns, 4 * comb(len(start.equations.survey.spread) + 3, 3))
-    return next((candidate for candidate in good if len(candidate.equations) >= ample), good[-1])
+    survey = start.equations.survey
+    widths = useful_widths(survey, unknowns, start.delay)
+    ample = max(AMPLE_WINDOWS, 6 * unknowns, 4 * comb(len(survey.spread) + 3, 3))
+    first = max([0, *(k for k, width in enumerate(widths) if window_count(survey, width, start.delay) >= ample)])
+    candidates = [Candidate(start.equations.at(width), start.rows, start.delay) for width in widths]
+    errors: dict[int, float] = {}
+    # Walk away from the widest ample window, two widths at a time, until the error has twice failed to fall.
+    for path in (range(first, -1, -2), range(first + 2, len(widths), 2)):
+        failures = 0
+        for k in path:
+            lowest, errors[k] = min(errors.values(), default=np.inf), _log_error(candidates[k])
+            failures += errors[k] > lowest - 0.1
+            if failures > (path.step < 0):
+                break
+    good = [k for k, error in errors.items() if error <= min(errors.values()) + np.log(TOLERATED_VARIANCE)]
+    return candidates[good[0]]
 
 
 def _log_error(candidate: Candidate) -> float:
     """The log of the coefficients' variance and squared noise bias, in the mean over the rows."""
     errors = []
-    for row, fit, noisy in zip(candidate.rows, candidate.fits, candidate.noisier().fits, strict=True):
-        noise = noisy.table - fit.table
-        bias = fit.inverse @ (noise.T @ (noisy.rate - fit.rate - noise @ fit.coefficients))
-        sizes = candidate.equations.survey.sizes(row.terms)
+    size = dict(zip(candidate.terms, candidate.equations.survey.sizes(candidate.terms), strict=True))
+    parts = candidate.rows, candidate.fits, candidate.colours, candidate.noisier().problems
+    for row, fit, colour, (table, rate) in zip(*parts, strict=True):
+        noise = whiten(table, colour) - fit.table
+        bias = fit.inverse @ (noise.T @ (whiten(rate, colour) - fit.rate - noise @ fit.coefficients))
+        sizes = np.array([size[term] for term in row.terms])
         ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
         errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2 + ample))
     return float(np.mean(np.log(np.array(errors) + TINY)))
@@ -87,22 +87,25 @@ def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
     longest = min(LONGEST_DELAY, int(np.percentile(survey.run_steps, 75)) // 10)
     if longest < 1:
         return start
-    trials = np.unique(np.r_[0, np.minimum(np.round(1.5 ** np.arange(13)), longest)])
-    trials = np.array([k for k in trials if k == 0 or _leaves_enough(start, k * survey.dt)])
+    # Well inside a window the fit changes smoothly with the delay, so one trial there shows the trend.
+    far = np.round(max(1, start.equations.width / 4) * 1.5 ** np.arange(13))
+    trials = [0.0, *(k for k in (0.4, *np.unique(np.minimum(far, longest))) if _leaves_enough(start, k * survey.dt))]
     undelayed = cache(lambda lead: start.nearby(delay=0.0, lead=lead * survey.dt))
 
     def gain_after(lead: float, steps: float) -> float:
         """Both fits leave out the same first windows; no more than they must, as those tell the most."""
         return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.judges)
 
-    best = int(np.argmax([gain_after(steps, steps) for steps in trials]))
+    best = int(np.argmax([0, *(gain_after(steps, steps) for steps in trials[1:])]))
+    if best == 0:
+        return start if start.delay == 0 else Candidate(start.equations, start.rows)
     low, high = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]
     gain = partial(gain_after, high)
-    steps = _peak(gain, low, high, 0.01)
+    steps = _peak(gain, low, high, 0.02)
     peak = gain(steps)
     if peak < price or gain(round(steps)) > peak - 4:
         steps = 0 if peak < price else round(steps)
-    return Candidate(start.equations, start.rows, steps * survey.dt)
+    return start if steps * survey.dt == start.delay else Candidate(start.equations, start.rows, steps * survey.dt)
 
 
 def plausible_delays(best: Candidate) -> list[float]:
@@ -141,7 +144,8 @@ def _with_best_shape(start: Candidate, shape: Factor) -> Candidate:
         sharpest, softest = DRY_FRICTION if is_dry(survey, shape) else SATURATION
         low, high, tolerance = np.log(width / softest), np.log(width / sharpest), 0.01
     else:
-        low, high, tolerance = -0.7, 0.5, 1e-4
+        sweep = shape.number * np.ptp(start.equations.survey.x[:, shape.index_])
+        low, high, tolerance = np.clip(np.log(PHASES[0] / sweep), -0.7, 0), 0.5, 1e-4
 
     def gain(step: float) -> float:
         return start.reshaped(shape, float(np.exp(step))).gain_over(start, start.judges)

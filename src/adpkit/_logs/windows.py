@@ -6,6 +6,7 @@ The one approximation is the trapezoid rule inside a step, where a held input is
 error is ``(rate * step)^2 / 12`` in the plant's own rates, however fast the input is.
 """
 
+import copy
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -52,6 +53,12 @@ class Windows:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def on(self, log: Log) -> "Windows":
+        """The same windows over another log with the same time stamps."""
+        twin = copy.copy(self)
+        twin.log, twin.x = log, log.x[self.rows]
+        return twin
 
     def mean(self, values: Array) -> Array:
         """The mean of values given at the samples."""
