@@ -8,6 +8,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from adpkit._arrays import Array
 from adpkit._control.controller import Controller
 from adpkit._design import hjb
 from adpkit._design.loop import Tuning, deploy, design_model
@@ -36,7 +37,7 @@ def checked_controller(plant: Plant, problem: Problem, value_basis: Any, initial
     fit, model = plant if isinstance(plant, IdentifiedPlant) else None, design_model(plant)
     resolved, notes = resolve_target(plant, problem, fitted=bool(fit), near=fit.visited.mean(0) if fit else None)
     resolved = resolved.replace(integral=_wants_integral(problem, bool(fit)), dt=_period(model, resolved))
-    tuning = Tuning(model_error=fit.held_out_error if fit else 0.0, named=_named_states(plant, problem))
+    tuning = Tuning(model_error=_misfit(fit) if fit else 0.0, named=_named_states(plant, problem))
     with progress("Designing the controller"):
         designed = hjb.design(model, resolved, value_basis=value_basis, initial=initial, seed=seed)
     designed = replace(designed, notes=(*notes, *designed.notes))
@@ -62,7 +63,7 @@ def _ever_more_cautious(
     yield designed, tuning, ""
     problem = designed.problem
     # A quicker observer lets more noise through, and wins back the margins of the policy itself.
-    tuning = replace(tuning, integral_speed=0.25, noise_budget=5 * tuning.noise_budget)
+    tuning = replace(tuning, integral_speed=0.25, noise_budget=10 * tuning.noise_budget)
     calmer = ["slower integral action"] * bool(problem.integral)
     observer = ["lighter filtering"] * bool(np.any(model.sensor.noise) or np.any(model.sensor.quantum))
     if calmer or observer:
@@ -95,6 +96,11 @@ def _period(model: Plant, problem: Problem) -> float | None:
             if model.delay > _DELAY_PERIODS * default_period(model, problem):
                 return model.delay / _DELAY_PERIODS
     return problem.dt
+
+
+def _misfit(fit: IdentifiedPlant) -> Array:
+    """The share of each fitted rate that is unexplained, and is not the sensors' noise."""
+    return np.sqrt(np.maximum(fit.held_out.error**2 - fit.held_out.noise**2, 0))
 
 
 def _named_states(plant: Plant, problem: Problem) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from adpkit._control.controller import Controller
 from adpkit._control.loop import LoopBody
 from adpkit._design.loop.flow import Flow, Held
-from adpkit._design.loop.friction import design_model, friction_load, is_at_rest
+from adpkit._design.loop.friction import RestingBand, design_model, friction_load
 from adpkit._design.loop.local import Local
 from adpkit._design.loop.observer import Estimate, Observer
 from adpkit._design.loop.target import Equilibrium, ahead
@@ -57,7 +57,7 @@ def _against(controller: Controller, plant: Plant, x: ca.SX, xd: ca.SX, xd_dot: 
 
 
 class _Loop:
-    """Its memory is the next sample's estimate, the target's shift, and the inputs still on their way."""
+    """Its memory is the next sample's estimate, the resting band's own, the target's shift, and the inputs still on their way."""
 
     def __init__(self, controller: Controller, plant: Plant, tuning: Tuning) -> None:
         self.controller, self.plant, self.problem = controller, plant, controller.problem
@@ -72,13 +72,14 @@ class _Loop:
             gains = tuner.add_integral(gains)
         self.observer = Observer(gains, local, tuner.settling_periods(gains))
         self.shifts, self.queued = bool(shift.any()), int(np.ceil(local.delay))
-        self.sizes = [*self.observer.sizes, plant.n * self.shifts, plant.m * self.queued]
+        self.band = RestingBand(plant, local, bool(gains.integral_rate))
+        self.sizes = [*self.observer.sizes, self.band.size, plant.n * self.shifts, plant.m * self.queued]
 
     def step(self, memory: ca.SX, y: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
-        *estimate, shift, queue = ca.vertsplit(memory, np.cumsum([0, *self.sizes]).tolist())
+        *estimate, band, shift, queue = ca.vertsplit(memory, np.cumsum([0, *self.sizes]).tolist())
         predicted, delay, half = Estimate(*estimate), self.plant.delay, self.local.dt / 2
-        error = predicted.state - xd - (shift if self.shifts else 0)
-        now = self.observer.correct(predicted, y, ca.logic_not(is_at_rest(self.plant, self.local, error, xd)))
+        band, is_integrating = self.band.step(band, predicted.state - xd - (shift if self.shifts else 0), xd)
+        now = self.observer.correct(predicted, y, is_integrating)
 
         def load(after: float) -> ca.SX:
             # Friction is that of the target's speed: zero at rest, where the estimated speed's sign is noise.
@@ -95,7 +96,7 @@ class _Loop:
         inputs = [*waiting, Held(u, 1.0)]
         acting = [inputs[0], Held(inputs[1].u, 1 - inputs[0].periods)] if waiting else inputs
         following = now._replace(offset=now.offset + self.flow.change(now.state, acting, load(half)))
-        return ca.vertcat(*following, shift, *(held.u for held in inputs[1:]), u)
+        return ca.vertcat(*following, band, shift, *(held.u for held in inputs[1:]), u)
 
     def notes(self) -> Iterator[str]:
         dt, gains, plant = self.local.dt, self.observer.gains, self.plant

@@ -10,13 +10,13 @@ from adpkit._arrays import Array
 from adpkit._design.loop.local import Local
 from adpkit._model.plant import Plant
 
-_LEAST_MODEL_ERROR = 0.05  # Of each rate: no rig stays as it was logged.
+_ALLOWANCE = 0.05  # Of each rate: no rig stays as it was logged.
 _FINEST_POSITION = 1e-3  # Of the region: speeds are not read from smaller moves, however clean the log.
 _FINEST_STATE = 1e-6
 _PEAK_GROWTH = 1.25  # What filtering, and then integral action, may each add to the sensitivity's peak.
 _HARMLESS_PEAK = 1.0  # It leaves a gain margin of 3 either way, and 53 degrees of phase.
-_NOISE_FOR_MARGIN = 4.0  # Times the budget, where a slower filter would cost margin.
-_TRIALS = 12
+_MOST_NOISE = 8.0  # Times the budget, where a slower filter would cost margin or trust the model too far.
+_TRIALS, _SLOWING = 12, 0.7
 _ANGLES = 160
 
 
@@ -31,7 +31,7 @@ class Tuning:
     """
 
     integral_speed: float = 1.0
-    noise_budget: float = 0.02
+    noise_budget: float = 0.01
     model_error: Any = 0.0
     named: tuple[int, ...] = ()
 
@@ -59,28 +59,32 @@ class Tuner:
         self.plant, self.local, self.tuning = plant, local, tuning
         sensor, n = plant.sensor, plant.n
         self.measured = p = sensor.measured(n)
-        self.noise = np.maximum(sensor.noise, np.divide(sensor.quantum, np.sqrt(12))) / local.scale[:p]
+        self.rounding = sensor.quantum / local.scale[:p] / np.sqrt(12)
+        self.noise = np.maximum(sensor.noise / local.scale[:p], self.rounding)
         self.C, self.driven = np.eye(p, n), np.eye(n)[:, n - p :]
         steady = np.linalg.pinv(local.B, 1e-9) @ (np.eye(n) + local.A @ shift)
         self._load_feedback = (steady - local.K @ shift) @ self.driven
         self._angles = np.geomspace(local.bandwidth / 300, np.pi, _ANGLES)
 
     def filter(self) -> Gains:
-        """The Kalman filter for the model's error, slowed while too much noise reaches the input."""
+        """The Kalman filter for the model's error and an allowance, slowed while too much noise reaches the input."""
         if self.measured == self.plant.n and not self.noise.any():
             return self._with_integral(self.C, 0.0)
-        gains = self._kalman(1.0)
+        known, allowance = self._model_errors()
+        error = np.hypot(known, allowance)
+        gains = self._kalman(error)
         if not self.local.is_stable:
             return gains
-        quality = first = self.quality(gains)
-        for trial in range(1, _TRIALS):
-            excess = quality.noise / self.tuning.noise_budget
+        quality = self.quality(gains)
+        peak = max(_PEAK_GROWTH * quality.peak, _HARMLESS_PEAK)
+        for _ in range(_TRIALS):
+            excess, error = quality.noise / self.tuning.noise_budget, error * _SLOWING**2
             if excess <= 1:
                 break
-            slower = self._kalman(2.0**-trial)
+            slower = self._kalman(error)
             after = self.quality(slower)
-            is_fragile = after.peak > max(_PEAK_GROWTH * first.peak, _HARMLESS_PEAK)
-            if (is_fragile and excess <= _NOISE_FOR_MARGIN) or after.peak / quality.peak > quality.noise / after.noise:
+            is_needed = excess <= _MOST_NOISE and (after.peak > peak or (error < known).any())
+            if is_needed or after.peak / quality.peak > quality.noise / after.noise:
                 break
             gains, quality = slower, after
         return gains
@@ -89,8 +93,8 @@ class Tuner:
         """The quickest integral action that keeps the margins, and the noise within its budget."""
         before = self.quality(gains)
         peak = max(_PEAK_GROWTH * before.peak, _HARMLESS_PEAK)
-        noise = _PEAK_GROWTH * max(before.noise, self.tuning.noise_budget)
-        for rate in self.local.bandwidth / 2 * 0.7 ** np.arange(_TRIALS):
+        noise = _PEAK_GROWTH * max(before.noise, 2 * self.tuning.noise_budget)
+        for rate in self.local.bandwidth / 2 * _SLOWING ** np.arange(_TRIALS):
             after = self.quality(self._with_integral(gains.filter, rate))
             if after.peak <= peak and after.noise <= noise:
                 break
@@ -113,32 +117,33 @@ class Tuner:
         inputs = -feedback @ np.linalg.solve(z * np.eye(n + p) - motion + drive @ feedback, z * delayed)
         innovations = C @ np.linalg.inv(z * np.eye(n + p) - motion + motion @ L @ C)
         echo = inputs @ innovations @ drive * z**-local.delay
-        power = np.sum(np.abs(inputs @ (np.eye(p) - innovations @ motion @ L) * self.noise) ** 2, axis=2)
-        noise = np.sqrt(np.trapezoid(power, self._angles, axis=0).max() / np.pi)
+        power = np.abs(inputs @ (np.eye(p) - innovations @ motion @ L)) ** 2
+        white = np.trapezoid(power @ self.noise**2, self._angles, axis=0) / np.pi
+        # At rest an encoder's error is not white: it cycles near the frequency that the loop amplifies most.
+        noise = np.sqrt(max(white.max(), (power @ self.rounding**2).max()))
         return Quality(noise, np.abs(np.diagonal(echo, axis1=1, axis2=2) + 0.5).max())
 
     def _with_load(self, step: Array, push: Array) -> Array:
         return np.block([[step, push @ self.driven], [0 * self.C, np.eye(self.measured)]])
 
-    def _kalman(self, trust: float) -> Gains:
-        """For a model error that lasts one time constant of the loop, and is ``trust`` times the expected size."""
-        local, (step, push) = self.local, self.local.period
+    def _kalman(self, error: Array) -> Gains:
+        """For a random ``error`` in the driven rows' rates that lasts one time constant of the loop."""
+        step, push = self.local.period
         finest = _FINEST_POSITION if self.plant.sensor.positions_only else _FINEST_STATE
         noise = np.hypot(self.noise, finest)
         unit = noise.max()
-        spread = push @ self.driven * (trust * self._model_error() / np.sqrt(local.bandwidth) / unit)
-        R = np.diag((noise / unit) ** 2)
+        spread, R = push @ self.driven * (error / np.sqrt(self.local.bandwidth) / unit), np.diag((noise / unit) ** 2)
         P = linalg.solve_discrete_are(step.T, self.C.T, spread @ spread.T, R)
         return self._with_integral(np.linalg.solve(self.C @ P @ self.C.T + R, self.C @ P).T, 0.0)
 
-    def _model_error(self) -> Array:
-        local = self.local
+    def _model_errors(self) -> tuple[Array, Array]:
+        """In each driven row's rate: what the observer's model is known to miss, and an allowance for the unknown."""
+        local, friction = self.local, np.zeros(self.plant.n)
         rates = np.sqrt(np.sum(local.A**2, axis=1) / 3 + np.sum(local.B**2, axis=1))
         rates = self.driven.T @ np.maximum(rates, local.bandwidth / np.sqrt(3))
-        friction = np.zeros(self.plant.n)
         for term in self.plant.friction:
             friction[term.state] += term.size * local.dt / local.scale[term.state]
-        return np.hypot(np.hypot(_LEAST_MODEL_ERROR, self.tuning.model_error) * rates, self.driven.T @ friction)
+        return np.hypot(self.tuning.model_error * rates, self.driven.T @ friction), _ALLOWANCE * rates
 
     def _with_integral(self, gain: Array, rate: float) -> Gains:
         """Friedland's separate load estimate: its error decays at ``rate``, and the filter keeps its poles."""
