@@ -84,6 +84,18 @@ def test_the_problem_and_the_model_keep_every_public_attribute(pair):
         np.testing.assert_allclose(after.f.once([0.3, -1]), before.f.once([0.3, -1]), rtol=1e-12)
 
 
+def frozen_inputs(saved):
+    loop, size = (saved.start(), len(saved.measured)) if isinstance(saved, adp.Controller) else (saved, 2)
+    return np.ravel([loop.step(saved.problem.target[:size] + 1e-3 * k) for k in range(20)][::4])
+
+
+@pytest.mark.parametrize("line", (SAVED / "inputs.txt").read_text().splitlines(), ids=lambda line: line.split()[0])
+def test_files_of_every_version_give_the_inputs_that_they_gave_when_saved(line):
+    """These files stand for users' files. If one fails, mend the reader: do not write the file again."""
+    name, *inputs = line.split()
+    np.testing.assert_allclose(frozen_inputs(adp.load(SAVED / f"{name}.json")), np.array(inputs, float), rtol=1e-7)
+
+
 def test_matrices_keep_their_layout(tmp_path):
     case = benchmarks.two_link()
     problem = case.problem.replace(R=lambda x: [[2 + x[0] ** 2, 0.5], [0.5, 1]], dt=0.01)
@@ -108,7 +120,7 @@ def test_any_expression_survives(program):
         return ca.vertcat(*values)
 
     original = Function.of(build, 2)
-    loaded = decode_function(encode_function(original), "f")
+    loaded = decode_function(encode_function(original, "f"), "f")
     np.testing.assert_allclose(loaded.once([0.3, -1.7]), original.once([0.3, -1.7]), rtol=1e-12, atol=1e-15)
 
 
@@ -192,3 +204,42 @@ def test_a_wrong_value_under_a_right_checksum_loads_or_is_an_input_error(tmp_pat
         assert "wrong.json" in str(error)
     else:
         assert isinstance(loaded, adp.Controller) or hasattr(loaded, "step")
+
+
+def drive(learner, steps):
+    """The inputs for a fixed, smooth measurement."""
+    return np.array([learner.step([np.sin(7e-3 * k), np.cos(2e-2 * k)]) for k in steps])
+
+
+@pytest.mark.parametrize("law", ["published", "default", "default, with g unknown"])
+def test_a_resumed_learner_goes_on_as_the_original(tmp_path, law):
+    case = benchmarks.linear_tracking()
+    settings = {"published": benchmarks.published_law(case.name), "default": {"g": case.plant.g}}.get(law, {})
+    original = adp.OnlineLearner(case.problem, **{"dt": 0.001, "inputs": 1, "initial": lambda x: -x[1]} | settings)
+    adp.simulate(case.plant, original, case.x0, 0.5)
+    resumed = adp.load(adp.save(original, tmp_path / "learner.json"))
+    assert set(original.to_state()) <= set(envelope.read_file(tmp_path / "learner.json")["learner"])
+    np.testing.assert_equal(resumed.signals, original.signals)
+    expected, run = (adp.simulate(case.plant, learner, case.x0, 1) for learner in (original, resumed))
+    np.testing.assert_allclose(run.u, expected.u, rtol=1e-7, atol=1e-9)
+    assert np.ptp(run.signals["critic"], axis=0).max() > 0
+
+
+def test_a_learner_takes_its_untraced_functions_again(tmp_path):
+    functions = {
+        "g": lambda x: [[0], [2 + math.cos(x[0])]],
+        "drift_basis": lambda x: [math.sin(x[0]), x[1]],
+        "value_basis": lambda e, xd: [math.pow(e[0], 2), e[0] * e[1], e[1] ** 2],
+        "initial": lambda x: -math.tanh(x[1]),
+    }
+    weights = {"Q": lambda e: math.hypot(*e) ** 2, "R": lambda x: math.cosh(x[0])}
+    problem = adp.Problem(**weights, region=[(-1, 1)] * 2, dt=0.001)
+    original = adp.OnlineLearner(problem, **functions, law=adp.ActorCritic(), points=[[1, 0], [0, 1], [1, 1], [1, -1]])
+    drive(original, range(40))
+    path = adp.save(original, tmp_path / "learner.json")
+    with pytest.raises(adp.InputError, match=r"Cannot resume .* load\(path, Q=..., R=...\)"):
+        adp.load(path, **functions)
+    with pytest.raises(adp.InputError, match="this g gives other numbers"):
+        adp.load(path, **functions | weights | {"g": lambda x: [[0], [1]]})
+    resumed = adp.load(path, **functions, **weights)
+    np.testing.assert_allclose(drive(resumed, range(40, 80)), drive(original, range(40, 80)), rtol=1e-9)

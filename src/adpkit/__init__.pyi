@@ -38,3 +38,5 @@ from ._online.gains import ActorCritic as ActorCritic
 from ._online.learner import OnlineLearner as OnlineLearner
 from ._export.html import write_report as write_report
 from ._workflows.off_policy import off_policy as off_policy
+from ._workflows.tune import Tuning as Tuning
+from ._workflows.tune import tune as tune

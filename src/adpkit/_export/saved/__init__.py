@@ -29,17 +29,26 @@ def save(controller: Any, path: str | os.PathLike[str]) -> Path:
     ...     load(path).K
     array([[2.]])
     """
-    if not isinstance(controller, Controller):
+    if isinstance(controller, Controller):
+        content = {"controller": schema.written(encode_controller(controller), schema.CONTROLLER)}
+    elif hasattr(controller, "to_state"):
+        from adpkit._export.saved.learners import encode_learner
+
+        content = {"learner": schema.written(encode_learner(controller), schema.LEARNER)}
+    else:
         raise InputError(f"save takes a Controller or an OnlineLearner first, not {type(controller).__name__}.")
-    return envelope.write_file(path, {"controller": schema.written(encode_controller(controller), schema.CONTROLLER)})
+    return envelope.write_file(path, content)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], **functions: Any) -> Any:
     """The controller or the online learner that ``save`` wrote. No code in the file is run.
 
     Parameters
     ----------
     path : str or Path
+    **functions
+        For a learner, those of ``g``, ``drift_basis``, ``value_basis``, ``initial``, ``Q``, ``R`` and ``h`` that
+        could not be traced, as they were first given. Any that the file holds are not used.
 
     Raises
     ------
@@ -47,7 +56,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is missing, damaged, too large, or from a newer adpkit.
     """
     content = envelope.read_file(path)
-    try:
+    if "learner" in content:
+        from adpkit._export.saved.learners import decode_learner
+
+        with envelope.decoding(path):
+            return decode_learner(schema.read(content["learner"], schema.LEARNER, "learner"), functions)
+    with envelope.decoding(path):
         return decode_controller(schema.read(content.get("controller"), schema.CONTROLLER, "controller"))
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise envelope.damaged(path, error) from error

@@ -19,9 +19,13 @@ def encode_controller(controller: Controller) -> Record:
     return vars(controller) | {
         "problem": encode_problem(controller.problem),
         "model": controller.plant and encode_plant(controller.plant),
-        "loop": {"direct": controller.body is None, "memory": loop.memory, "step": encode_function(loop.step)},
-        "policy": encode_function(controller.policy),
-        "value": controller.critic and encode_function(controller.critic),
+        "loop": {
+            "direct": controller.body is None,
+            "memory": loop.memory,
+            "step": encode_function(loop.step, "the loop"),
+        },
+        "policy": encode_function(controller.policy, "the policy"),
+        "value": controller.critic and encode_function(controller.critic, "the value"),
         "report": _encode_report(controller.report),
     }
 
@@ -34,7 +38,7 @@ def decode_controller(data: Record) -> Controller:
     if plant and (plant.n, plant.m) != (n, m):
         raise InputError("the model's size is not the controller's")
     phase = n if problem.reference else 0
-    loop = _decode_loop(data["loop"], n, m, phase)
+    loop = decode_loop(data["loop"], n, m, phase)
     controller = Controller(
         problem=problem,
         dt=as_positive(data["dt"], "dt"),
@@ -53,7 +57,7 @@ def decode_controller(data: Record) -> Controller:
     return controller
 
 
-def _decode_loop(data: Record, n: int, m: int, phase: int) -> LoopGraph:
+def decode_loop(data: Record, n: int, m: int, phase: int = 0) -> LoopGraph:
     memory = as_array(data["memory"], "the loop's memory")
     measured = n // 2 if data["step"]["arguments"][1:2] == [n / 2] else n
     if len(memory) < phase:

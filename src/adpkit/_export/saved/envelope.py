@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,12 @@ FORMAT, VERSION = "adpkit", 1
 MAX_BYTES = 32 * 2**20
 
 
+class NeedsFunction(InputError):
+    """The file is sound, but a function that it could not hold is missing or wrong."""
+
+
 def write_file(path: str | os.PathLike[str], content: dict[str, Any]) -> Path:
-    document = {"format": FORMAT, "version": VERSION, "sha256": checksum(content), **content}
+    document = {"format": FORMAT, "version": VERSION, "sha256": _checksum(content), **content}
     text = json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
     if len(text) > MAX_BYTES:
         raise InputError(f"The file would be over {MAX_BYTES >> 20} MiB, which load refuses; use smaller bases.")
@@ -28,25 +34,36 @@ def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        raise damaged(path, f"it is not JSON ({error})") from None
+        raise _damaged(path, f"it is not JSON ({error})") from None
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise InputError(f"{path} is not a file of adpkit's; give one that save or `adpkit learn` wrote.")
     version, expected = content.pop("version", None), content.pop("sha256", None)
     if type(version) is not int or version < 1:
-        raise damaged(path, "it states no version")
+        raise _damaged(path, "it states no version")
     if version > VERSION:
         raise InputError(f"{path} has format version {version}, newer than this adpkit's {VERSION}; upgrade adpkit.")
-    if expected != checksum(content):
-        raise damaged(path, "its checksum shows that it has changed since it was saved")
+    if expected != _checksum(content):
+        raise _damaged(path, "its checksum shows that it has changed since it was saved")
     return content
 
 
-def checksum(content: dict[str, Any]) -> str:
+@contextmanager
+def decoding(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Whatever the constructors refuse in here, the file is to blame."""
+    try:
+        yield
+    except NeedsFunction as error:
+        raise InputError(f"Cannot resume the learner in {path}: {error}") from error
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise _damaged(path, error) from error
+
+
+def _checksum(content: dict[str, Any]) -> str:
     """Of the values, so that other indentation, line ends or order of keys do no harm."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def damaged(path: str | os.PathLike[str], cause: object) -> InputError:
+def _damaged(path: str | os.PathLike[str], cause: object) -> InputError:
     return InputError(f"{path} is damaged: {str(cause)[:300].rstrip('.')}. Restore it from a copy, or save it again.")
 
 

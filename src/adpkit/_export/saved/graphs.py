@@ -17,9 +17,9 @@ MAX_ARGUMENTS = 1_000_000  # Scalars. They take no room in a file, so its size d
 _CODES = {name: code for code, name in OPERATIONS.items()} | {"pow": ca.OP_POW}
 
 
-def encode_function(function: Function) -> dict[str, Any]:
+def encode_function(function: Function, name: str) -> dict[str, Any]:
     """Values are numbered: the arguments' entries, then the constants, then the operations' results."""
-    refuse_callbacks([function], "save this")
+    refuse_callbacks([function], f"save {name}")
     nodes, outputs = function.kernel.tape
     order = sorted(range(len(nodes)), key=lambda i: {"input": 0, "const": 1}.get(nodes[i].operation, 2))
     number = {index: place for place, index in enumerate(order)}

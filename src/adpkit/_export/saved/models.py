@@ -1,6 +1,6 @@
 """Problems and plants as the records of ``schema``, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,27 @@ from adpkit._identify.prediction import Prediction
 from adpkit._model.plant import Friction, Plant, Sensor
 from adpkit._model.problem import Problem
 from adpkit._model.reference import Reference
+from adpkit._native.function import Function
 
 Record = dict[str, Any]
 
 
-def encode_problem(problem: Problem) -> Record:
+def encode_problem(problem: Problem, encode: Callable[[Function, str], Record] = encode_function) -> Record:
     reference = problem.reference
     if problem.is_partial:
         raise InputError("Cannot save a problem whose setpoint leaves states out; give them all, in a list.")
     return vars(problem) | {
-        "q": encode_function(problem.q),
-        "R": encode_function(problem.R),
-        "reference": reference and {"h": encode_function(reference.h), "initial": reference.initial},
+        "q": encode(problem.q, "Q"),
+        "R": encode(problem.R, "R"),
+        "reference": reference and {"h": encode(reference.h, "h"), "initial": reference.initial},
     }
 
 
-def decode_problem(data: Record) -> Problem:
+def decode_problem(data: Record, decode: Callable[..., Function] = decode_function) -> Problem:
     settings, n = dict(data), len(data["region"])
-    Q, R = decode_function(settings.pop("q"), "q", [n], ()), decode_function(settings.pop("R"), "R", [n])
+    Q, R = decode(settings.pop("q"), "Q", [n], ()), decode(settings.pop("R"), "R", [n])
     if reference := settings["reference"]:
-        settings["reference"] = Reference(decode_function(reference["h"], "h", [n], (n,)), reference["initial"])
+        settings["reference"] = Reference(decode(reference["h"], "h", [n], (n,)), reference["initial"])
     return Problem(Q=Q, R=R, **settings)
 
 
@@ -41,6 +42,7 @@ def encode_plant(plant: Plant) -> Record:
     return _encode_dynamics(plant) | {
         "states": plant.states,
         "inputs": plant.inputs,
+        "equations": getattr(plant, "equations", ""),
         "alternatives": [_encode_dynamics(other) for other in getattr(plant, "alternatives", ())],
         "fit": _encode_fit(plant) if isinstance(plant, IdentifiedPlant) else None,
     }
@@ -49,15 +51,14 @@ def encode_plant(plant: Plant) -> Record:
 def decode_plant(data: Record) -> Plant:
     own, *others = (_arguments(part, data["states"], data["inputs"]) for part in (data, *data["alternatives"]))
     plant = Plant(**own) if data["fit"] is None else _LoadedFit(own, data["fit"])
-    if others or data["fit"]:
-        vars(plant)["alternatives"] = [Plant(**other) for other in others]
+    vars(plant).update(equations=data["equations"], alternatives=[Plant(**other) for other in others])
     return plant
 
 
 def _encode_dynamics(plant: Plant) -> Record:
     return {
-        "f": encode_function(plant.f),
-        "g": encode_function(plant.g),
+        "f": encode_function(plant.f, "f"),
+        "g": encode_function(plant.g, "g"),
         "delay": plant.delay,
         "sensor": vars(plant.sensor),
         "friction": [vars(friction) for friction in plant.friction],
@@ -89,7 +90,7 @@ class _LoadedFit(IdentifiedPlant):
 
     def __init__(self, arguments: Record, fit: Record) -> None:
         Plant.__init__(self, **arguments)
-        self.equations, self.coefficients, self.uncertainty = fit["equations"], fit["coefficients"], fit["uncertainty"]
+        self.coefficients, self.uncertainty = fit["coefficients"], fit["uncertainty"]
         self.visited, self.window, self.notes = _shaped(fit, "visited", -1, self.n), fit["window"], tuple(fit["notes"])
         held_out, excitation = fit["held_out"], fit["excitation"]
         windows, rows = len(held_out["t"]), len(held_out["states"])

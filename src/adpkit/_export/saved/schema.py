@@ -11,17 +11,16 @@ import numpy as np
 from adpkit._errors import InputError
 
 NUMBERS = "numbers"
-ANYTHING = "anything"
 _NOT_FINITE = ("inf", "-inf", "nan")
 _WORDS = {bool: "true or false", int: "a count", float: "a number", str: "text", list: "a list", dict: "an object"}
 
 _VECTOR, _MATRIX = [float], [[float]]
-FUNCTION = {"arguments": [int], "shape": [int], "constants": _VECTOR, "operations": [str], "results": [int]}
-PROBLEM = {
-    "q": FUNCTION,
-    "R": FUNCTION,
+_FUNCTION = {"arguments": [int], "shape": [int], "constants": _VECTOR, "operations": [str], "results": [int]}
+_PROBLEM = {
+    "q": _FUNCTION,
+    "R": _FUNCTION,
     "region": _MATRIX,
-    "reference": ({"h": FUNCTION, "initial": _VECTOR}, None),
+    "reference": ({"h": _FUNCTION, "initial": _VECTOR}, None),
     "setpoint": (_VECTOR, None),
     "input_limits": (_MATRIX, None),
     "discount": float,
@@ -31,14 +30,13 @@ PROBLEM = {
     "integral": (bool, None),
 }
 _DYNAMICS = {
-    "f": FUNCTION,
-    "g": FUNCTION,
+    "f": _FUNCTION,
+    "g": _FUNCTION,
     "delay": float,
     "sensor": {"positions_only": bool, "noise": NUMBERS, "quantum": NUMBERS},
     "friction": [{"state": int, "size": float, "width": float}],
 }
 _FIT = {
-    "equations": str,
     "coefficients": {str: {str: float}},
     "uncertainty": {str: {str: float}},
     "held_out": {"states": [str], "t": _VECTOR, "measured": _MATRIX, "predicted": _MATRIX, "noise": _VECTOR},
@@ -53,7 +51,14 @@ _FIT = {
     "window": float,
     "notes": [str],
 }
-MODEL = {"states": [str], "inputs": [str], **_DYNAMICS, "alternatives": [_DYNAMICS], "fit": (_FIT, None)}
+_MODEL = {
+    "states": [str],
+    "inputs": [str],
+    "equations": str,
+    **_DYNAMICS,
+    "alternatives": [_DYNAMICS],
+    "fit": (_FIT, None),
+}
 _REPORT = {
     "checks": [{"name": str, "passed": bool, "detail": str, "reason": (str, None), "remedy": str}],
     "figures": {str: float},
@@ -68,11 +73,29 @@ CONTROLLER = {
     "equations": [str],
     "notes": [str],
     "report": _REPORT,
-    "problem": PROBLEM,
-    "loop": {"direct": bool, "memory": _VECTOR, "step": FUNCTION},
-    "policy": FUNCTION,
-    "value": (FUNCTION, None),
-    "model": (MODEL, None),
+    "problem": _PROBLEM,
+    "loop": {"direct": bool, "memory": _VECTOR, "step": _FUNCTION},
+    "policy": _FUNCTION,
+    "value": (_FUNCTION, None),
+    "model": (_MODEL, None),
+}
+LEARNER = {
+    "states": [str],
+    "inputs": [str],
+    "dt": float,
+    "problem": _PROBLEM,
+    "g": (_FUNCTION, None),
+    "drift_basis": (_FUNCTION, None),
+    "drift_names": [str],
+    "value_basis": (_FUNCTION, None),
+    "value_names": [str],
+    "points": (_MATRIX, None),
+    "law": ({str: (NUMBERS, None)}, None),
+    "initial": ({"memory": _VECTOR, "step": _FUNCTION}, None),
+    "probing": float,
+    "seed": int,
+    "python": {str: _VECTOR},
+    "learned": {str: _VECTOR},
 }
 
 
@@ -101,8 +124,6 @@ def read(value: Any, schema: Any, where: str) -> Any:
         schema = {list: [NUMBERS], bool: bool}.get(type(value), float)
     if schema is float and (type(value) is int or value in _NOT_FINITE):
         return float(value)
-    if schema == ANYTHING:
-        return value
     kind = schema if isinstance(schema, type) else type(schema)
     if type(value) is not kind or (kind is int and value < 0):
         raise InputError(f"{where} must be {_WORDS[kind]}")
