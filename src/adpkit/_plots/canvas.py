@@ -43,7 +43,7 @@ def is_one_axes(ax: Any) -> bool:
 
 def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **placement: Any) -> None:
     """A legend to the right of the axes, where it hides nothing."""
-    placement = placement or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    placement = placement or {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(labels) // 6)}
     box = ax.legend(handles, ["-"] * len(labels), fontsize="small", frameon=False, **placement)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)

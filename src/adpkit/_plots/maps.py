@@ -19,7 +19,7 @@ class Plane:
 
     def grid(self, points: int = 81) -> Array:
         """Shape (points, 1) or (points, points, 2)."""
-        return np.stack(np.meshgrid(*(np.linspace(*ends, points) for ends in self.box)), axis=-1)
+        return np.stack(np.meshgrid(*(np.linspace(low, high, points) for low, high in self.box)), axis=-1)
 
     def label(self, ax: Any, title: str) -> None:
         ax.set_title(title, fontsize="medium", **PLAIN)

@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return typer.main.get_command(app).main(arguments, "adpkit", standalone_mode=False) or console.DONE
     except typer.TyperException as error:
-        return console.reject(f"{error.format_message()} See --help.", "--json" in arguments)
+        return console.reject(f"{error.format_message()} (See --help.)", "--json" in arguments)
     except InputError as error:
         return console.reject(str(error), "--json" in arguments)
     except LearningError as error:

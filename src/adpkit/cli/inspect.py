@@ -102,7 +102,7 @@ def _table(columns: list[dict[str, Any]]) -> str:
 
 
 def _judge(log: "adpkit.Log") -> tuple[str, dict[str, Any]]:
-    facts = {"duration": log.duration, "runs": len(log.runs)}
+    facts: dict[str, Any] = {"duration": log.duration, "runs": len(log.runs)}
     try:
         plant = adpkit.identify(log)
     except LearningError as error:

@@ -54,7 +54,8 @@ def track_online(folder: Path) -> Outcome:
     learned = learner.controller()
     remark = (
         f"{case.name}: the learned gain is {_row(learned.K)}, and the optimal one {_row(K)}.\n"
-        f"  Learning from scratch, the run itself cost {run.cost:.4g}, and ended {np.linalg.norm(run.e[-1]):.2g} off the reference."
+        f"  Learning from scratch, the run itself cost {run.cost:.4g}, "
+        f"and ended {np.linalg.norm(run.e[-1]):.2g} off the reference."
     )
     return _outcome(case, "online, published law", learned, remark)
 

@@ -92,8 +92,8 @@ def _pictures(parts: dict[str, Any], logs: list[Log]) -> Iterator[tuple[Any, ...
             controller.problem.n > 2
         )
         yield "Controller", f"The controller over its region, and the starts that were tried.{others}", controller.plot
-    if hasattr(held_out := getattr(parts.get("plant"), "held_out", None), "plot"):
-        yield "Model fit", "Each stretch of the log, as predicted by a fit to the others.", held_out.plot
+    if draw_fit := getattr(parts.get("plant"), "plot", None):
+        yield "Model fit", "Each stretch of the log, as predicted by a fit to the others.", draw_fit
     for number, log in enumerate(logs[:MOST_LOGS_DRAWN], 1):
         caption = " ".join([f"{len(log):,} samples at a step of {log.dt:.4g}.", *log.notes])
         yield f"Log {number} of {len(logs)}" if len(logs) > 1 else "Log", caption, log.plot

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -107,10 +108,11 @@ def open_mat(path: Path, decimal: str | None) -> ArrayTable:
 
 
 def open_npz(path: Path, decimal: str | None) -> ArrayTable:
-    variables = {}
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+    with ZipFile(path) as packed:
+        if sum(member.file_size for member in packed.infolist()) > MAX_BYTES:
             raise InputError(f"{path} unpacks to over {MAX_BYTES / 1e9:g} GB. Save only the signals that are needed.")
+    variables = {}
+    with np.load(path, allow_pickle=False) as archive:
         for name in archive.files:
             with suppress(ValueError):  # A pickled object is never loaded.
                 variables[name] = archive[name]

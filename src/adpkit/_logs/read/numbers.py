@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from adpkit._arrays import Array
 
-MISSING = ("", "-", "--", "?", "NA", "N/A", "NaN", "-NaN", "NaT", "<NA>", "null", "None", "Inf", "+Inf", "-Inf")
-MISSING += ("Infinity", "-Infinity", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+MISSING = ["", "-", "--", "?", "NA", "N/A", "NaN", "-NaN", "NaT", "<NA>", "null", "None", "Inf", "+Inf", "-Inf"]
+MISSING += ["Infinity", "-Infinity", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
 _GROUPING = {".": "[, ']", ",": "[. ']"}
 _GRAMMAR = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"

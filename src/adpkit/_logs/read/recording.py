@@ -15,7 +15,7 @@ def read_values(table: Table, columns: list[int], clock: Clock | None) -> Iterat
     """Each block with its columns as floats. With a ``clock``, the first column is time."""
     for block in table.blocks(columns):
         table.numbers.learn(block.columns)
-        values = []
+        values: list[Array] = []
         for column, cells in zip(columns, block.columns, strict=True):
             try:
                 values.append((clock if clock and not values else table.numbers).read(cells))
@@ -51,12 +51,12 @@ class Recording:
             table.check_size(self.rows + count)
             kept = missing.rows_kept(block, values)
             t = (seen + np.arange(count)) * self.dt if self.dt else values.pop(0)
-            dropped = np.flatnonzero(np.diff(kept, prepend=-1, append=count) > 1) if len(kept) < count else []
             restarts = np.searchsorted(kept, block.restarts).tolist()
             if len(kept) < count:
                 t, values = t[kept], [column[kept] for column in values]
+                self.breaks += (self.rows + np.flatnonzero(np.diff(kept, prepend=-1, append=count) > 1)).tolist()
             restarts += order.restarts(t, restarts, block, kept)
-            self.breaks += [self.rows + int(row) for row in (*dropped, *restarts)]
+            self.breaks += [self.rows + row for row in restarts]
             self._append(t if not clock or clock.stamped else t * self.time_scale, values)
             seen += count
             tick()
@@ -98,7 +98,7 @@ class _Missing:
         if not self.count and not whole.all():
             row = int(whole.argmin())
             self.first = self.table.place(block.lines[row], self.columns[present[:, row].argmin()])
-        self.count += len(whole) - np.count_nonzero(whole)
+        self.count += int(np.count_nonzero(~whole))
         return np.flatnonzero(whole)
 
     def notes(self) -> list[str]:

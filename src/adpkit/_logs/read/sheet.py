@@ -51,7 +51,8 @@ class Sheet(Table):
         """Numbered rows as a block. A row with too few cells counts as missing, since no cell of it can be placed."""
         header, count = self.layout.header, len(self.names)
         least, blank = min(self.layout.width, len(trimmed(header))), [""] * count
-        kept, lines, restarts = [], [], []
+        kept: list[list[Any]] = []
+        lines, restarts = [], []
         for line, cells in rows:
             first = cells[0] if cells else ""
             if isinstance(first, str) and not first[:1].isdigit():
