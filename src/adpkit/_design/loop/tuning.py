@@ -8,14 +8,16 @@ from scipy import linalg
 
 from adpkit._arrays import Array
 from adpkit._design.loop.local import Local
+from adpkit._design.loop.target import speeds_of
 from adpkit._model.plant import Plant
 
 _ALLOWANCE = 0.05  # Of each rate: no rig stays as it was logged.
+_KINEMATIC_SHARE = 0.01  # Of a row's usual error, where it only says that a rate is a speed.
 _FINEST_POSITION = 1e-3  # Of the region: speeds are not read from smaller moves, however clean the log.
 _FINEST_STATE = 1e-6
 _PEAK_GROWTH = 1.25  # What filtering, and then integral action, may each add to the sensitivity's peak.
 _HARMLESS_PEAK = 1.0  # It leaves a gain margin of 3 either way, and 53 degrees of phase.
-_MOST_NOISE = 8.0  # Times the budget, where a slower filter would cost margin or trust the model too far.
+_MOST_NOISE = 12.0  # Times the budget, where a slower filter would cost margin or trust the model too far.
 _TRIALS, _SLOWING = 12, 0.7
 _ANGLES = 160
 
@@ -93,7 +95,7 @@ class Tuner:
         """The quickest integral action that keeps the margins, and the noise within its budget."""
         before = self.quality(gains)
         peak = max(_PEAK_GROWTH * before.peak, _HARMLESS_PEAK)
-        noise = _PEAK_GROWTH * max(before.noise, 2 * self.tuning.noise_budget)
+        noise = _PEAK_GROWTH * max(before.noise, 3 * self.tuning.noise_budget)
         for rate in self.local.bandwidth / 2 * _SLOWING ** np.arange(_TRIALS):
             after = self.quality(self._with_integral(gains.filter, rate))
             if after.peak <= peak and after.noise <= noise:
@@ -140,7 +142,9 @@ class Tuner:
         """In each driven row's rate: what the observer's model is known to miss, and an allowance for the unknown."""
         local, friction = self.local, np.zeros(self.plant.n)
         rates = np.sqrt(np.sum(local.A**2, axis=1) / 3 + np.sum(local.B**2, axis=1))
-        rates = self.driven.T @ np.maximum(rates, local.bandwidth / np.sqrt(3))
+        # That a position's rate is its speed is no guess, and lets a fine encoder mend a noisy tachometer.
+        certainty = np.where(speeds_of(self.plant).any(axis=1), _KINEMATIC_SHARE, 1.0)
+        rates = self.driven.T @ (np.maximum(rates, local.bandwidth / np.sqrt(3)) * certainty)
         for term in self.plant.friction:
             friction[term.state] += term.size * local.dt / local.scale[term.state]
         return np.hypot(self.tuning.model_error * rates, self.driven.T @ friction), _ALLOWANCE * rates
