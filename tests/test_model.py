@@ -104,3 +104,10 @@ def test_bases_combine_and_match_their_names():
     np.testing.assert_allclose(basis([2, 3]), [1, 2, 3, 4, 3 * np.sin(2), 3 * np.cos(2)])
     mixed = (lambda x: [x[0] ** 3]) + adp.Radial([[0, 0]], width=[1, 2]) + adp.Network(3)
     assert mixed([[1, 2]])[0, :3] == pytest.approx([1, np.exp(-1), 1])
+
+
+def test_a_state_is_solved_for_where_the_drift_is_undefined_at_zero():
+    tanks = adp.Plant(
+        lambda x: [-np.sqrt(x[0]), np.sqrt(x[0]) - np.sqrt(x[1]) / 2], lambda x: [1, 0], states=2, inputs=1
+    )
+    np.testing.assert_allclose(resolve_target(tanks, adp.Problem(**GOOD, setpoint=[None, 8]))[0].target, [2, 8])

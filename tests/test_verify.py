@@ -125,3 +125,12 @@ def test_a_new_log_is_fitted_and_judged():
 def test_a_report_keeps_text_as_text():
     report = adp.Report([], sections={"<b>": ["<script>"]})
     assert "<script>" not in report._repr_html_() and "<b>" not in report._repr_html_()
+
+
+def test_the_delay_margin_of_a_loop_with_memory_is_where_it_goes_unstable():
+    def plant(delay):
+        return scalar_plant(lambda x: x, delay=delay)
+
+    controller = adp.solve(plant(0.2), adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.01, integral=True))
+    margin = controller.report.figures["delay_margin"]
+    assert [adp.verify(controller, plant(0.2 + share * margin)).passed for share in (0.85, 1.15)] == [True, False]

@@ -32,7 +32,7 @@ def resolve_target(
     _check_finite(plant, problem, asked)
     balance = _Balance(plant, problem, asked)
     if problem.is_partial:
-        asked = balance.nearest(asked, np.where(given, 0.0, 1.0))
+        asked = balance.complete(asked, np.where(given, 0.0, 1.0))
         problem = problem.replace(setpoint=asked)
     if problem.discount:
         return problem, []
@@ -100,6 +100,16 @@ class _Balance:
 
     def imbalance(self, targets: Array) -> Array:
         return np.nan_to_num(np.abs(self.left.graph(targets.T).full().T) / self.rates, nan=np.inf)
+
+    def complete(self, start: Array, freedom: Array) -> Array:
+        """``nearest``, tried from further out too: ``f`` may be flat or undefined where the search starts."""
+        found = []
+        for regions in 0, 1, -1, 3, -3, 10, -10, 100, -100:
+            found.append(self.nearest(start + regions * freedom * self.scale, freedom))
+            if self.imbalance(found[-1][None]).max() <= _EXACT:
+                return found[-1]
+        sizes = self.imbalance(np.array(found)).max(1)
+        return found[np.argmax(sizes <= 1.01 * sizes.min())]
 
     def nearest(self, start: Array, freedom: Array) -> Array:
         """Damped Gauss-Newton steps of least length, each state moving in proportion to its ``freedom``."""

@@ -59,14 +59,28 @@ class LinearLoop:
         return float(np.log(max(radius - 1e-7, 1e-300)) / self.dt)
 
     def margins(self, time_constant: float) -> Margins:
-        own, n, m = self.sizes
+        _, n, m = self.sizes
         angles = np.geomspace(min(1e-3 * self.dt / time_constant, 1e-2), np.pi * (1 - 1e-9), _FREQUENCIES)
         z = np.exp(1j * angles)[:, None, None]
         plant = np.linalg.solve(z * np.eye(n) - self.A, (self.B_new + self.B_old / z) * z**-self.periods)
-        control = self.J + self.H @ np.linalg.solve(z * np.eye(own) - self.F, self.G * np.ones_like(z))
+        control = self.J + _response(self.F, self.G, self.H, z.ravel())
         loops = 1 / np.diagonal(np.linalg.inv(np.eye(m) - control @ plant), axis1=1, axis2=2) - 1
         each = np.array([_of_one_loop(loop, angles / self.dt) for loop in loops.T])
         return Margins(float(each[:, 0].max()), *each[:, 1:].min(0).tolist())
+
+
+def _response(F: Array, G: Array, H: Array, z: Array) -> Array | float:
+    """``H (z - F)^-1 G`` at each ``z``. A long delay makes ``F`` large, so it is made triangular once."""
+    from scipy.linalg import matrix_balance, schur
+
+    if not F.size:
+        return 0.0
+    balanced, (scale, _) = matrix_balance(F, permute=False, separate=True)
+    upper, basis = schur(balanced, output="complex")
+    rows = (basis.conj().T @ (G / scale[:, None]))[:, None, :] * np.ones_like(z)[:, None]
+    for i in reversed(range(len(F))):
+        rows[i] = (rows[i] + np.tensordot(upper[i, i + 1 :], rows[i + 1 :], 1)) / (z - upper[i, i])[:, None]
+    return np.tensordot(H * scale @ basis, rows, 1).swapaxes(0, 1)
 
 
 def _of_one_loop(loop: Array, frequencies: Array) -> Margins:
