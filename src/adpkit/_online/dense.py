@@ -1,16 +1,15 @@
 """Linear algebra on small matrices, in place: a call to LAPACK would cost more than the work."""
 
-import numba
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._native.jit import jit
+from adpkit._online.memory import inner
 
 ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
 _BISECTIONS = 30
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@inner
 def dot(a: Array, b: Array, count: int) -> float:
     total = 0.0
     for i in range(count):
@@ -18,31 +17,31 @@ def dot(a: Array, b: Array, count: int) -> float:
     return total
 
 
-@jit
+@inner
 def add(target: Array, factor: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
-@jit
+@inner
 def put(target: Array, factor: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] = factor * source[i]
 
 
-@jit
+@inner
 def clear(target: Array) -> None:
     for i in range(len(target)):
         target[i] = 0.0
 
 
-@jit
+@inner
 def is_tame(values: Array) -> bool:
     """Whether all are finite, with room to be multiplied."""
     return dot(values, values, len(values)) < 1e200
 
 
-@jit
+@inner
 def trace(square: Array) -> float:
     total = 0.0
     for i in range(len(square)):
@@ -50,7 +49,7 @@ def trace(square: Array) -> float:
     return total
 
 
-@jit
+@inner
 def cholesky(square: Array, shift: float, lower: Array) -> bool:
     """Factor ``square + shift I`` from its lower triangle, or say that it is not positive definite."""
     for i in range(len(square)):
@@ -63,7 +62,7 @@ def cholesky(square: Array, shift: float, lower: Array) -> bool:
     return True
 
 
-@jit
+@inner
 def whiten(lower: Array, values: Array, out: Array) -> float:
     """``out = lower^-1 values``; returns its squared length."""
     for i in range(len(lower)):
@@ -71,7 +70,7 @@ def whiten(lower: Array, values: Array, out: Array) -> float:
     return dot(out, out, len(lower))
 
 
-@jit
+@inner
 def least_eigenvalue(square: Array, work: Array) -> float:
     """Of a positive semidefinite matrix, by bisection on whether it still factors."""
     high = trace(square)
@@ -87,7 +86,7 @@ def least_eigenvalue(square: Array, work: Array) -> float:
     return low
 
 
-@jit
+@inner
 def eliminate(system: Array, first: int, last: int) -> None:
     """Gaussian elimination with pivoting on columns ``first`` to ``last`` of ``[matrix, right side]``."""
     for k in range(first, last):
@@ -101,7 +100,7 @@ def eliminate(system: Array, first: int, last: int) -> None:
             add(system[i, k:], -system[i, k] / system[k, k], system[k, k:])
 
 
-@jit
+@inner
 def substitute(system: Array, out: Array) -> None:
     """The solution of an eliminated system."""
     size = len(system)

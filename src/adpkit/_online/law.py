@@ -62,7 +62,7 @@ class Law(ABC):
     def frozen(self, build: Any, count: int, memory: Memory, shape: tuple[int, ...] | None = None) -> Function:
         """``build``, which takes ``count`` vectors of the state's size, with the numbers now in ``memory``."""
         shared = joined(list(self.shared.values()))
-        numbers = ca.SX(ca.DM(memory.flat[: shared.numel()]))
+        numbers = ca.SX(ca.DM(memory.flat))
         return Function.of(
             lambda *a: ca.substitute(build(*a), shared, numbers), *[self.settings.n] * count, shape=shape
         )

@@ -10,14 +10,17 @@ from typing import Any
 import casadi as ca
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 
 from adpkit._arrays import Array, as_array
 from adpkit._errors import InputError
-from adpkit._native.jit import jit
 from adpkit._native.kernel import Kernel
 
 _PLACE = np.dtype([("address", np.int64), ("rows", np.int64), ("columns", np.int64)])
+
+inner: Callable[..., Any] = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
+"""For a part of the step. It allocates nothing, so arrays need no counts of references, and sums may be vectorised."""
 
 
 def record_type(*, arrays: str, numbers: str, kernels: str) -> np.dtype:
@@ -32,21 +35,29 @@ def entry_point(step: Callable[..., None], record: np.dtype) -> Any:
     return numba.cfunc(numba.void(doubles, records, doubles, doubles, numba.int64), cache=True)(step)
 
 
-@intrinsic
-def _pointer(typing_context: Any, address: Any) -> Any:
-    kind = numba.types.CPointer(numba.float64)
-    return kind(address), lambda context, builder, _, values: builder.inttoptr(values[0], context.get_value_type(kind))
+def _view(place: Any, axes: int) -> Any:
+    """The signature and code of an intrinsic that gives the array at ``place``, owning nothing."""
+    kind = numba.types.Array(numba.float64, axes, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = builder.bitcast(values[0], ir.IntType(64).as_pointer())
+        address, rows, columns = (builder.load(builder.gep(fields, [ir.IntType(64)(i)])) for i in range(3))
+        array, item = context.make_array(kind)(context, builder), ir.IntType(64)(8)
+        context.populate_array(
+            array,
+            data=builder.inttoptr(address, ir.DoubleType().as_pointer()),
+            shape=[builder.mul(rows, columns)] if axes == 1 else [rows, columns],
+            strides=[builder.mul(columns, item), item][-axes:],
+            itemsize=item,
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    return kind(place), generate
 
 
-@jit
-def vector(place: Any) -> Array:
-    return numba.carray(_pointer(place.address), place.rows * place.columns)
-
-
-@jit
-def matrix(place: Any) -> Array:
-    """The array with its last axis as the columns."""
-    return numba.carray(_pointer(place.address), (place.rows, place.columns))
+vector: Any = intrinsic(lambda typing_context, place: _view(place, 1))
+matrix: Any = intrinsic(lambda typing_context, place: _view(place, 2))  # The last axis gives the columns.
 
 
 def symbols(values: Mapping[str, Any]) -> dict[str, ca.SX]:
@@ -54,55 +65,60 @@ def symbols(values: Mapping[str, Any]) -> dict[str, ca.SX]:
     return {name: ca.SX.sym(name, *(np.shape(value) or (1,))) for name, value in values.items()}
 
 
-class Memory:
-    """``kept`` is what has been learned, and ``fixed`` holds constants and room to work in.
+def _aligned(value: Any) -> Array:
+    """A copy that starts a cache line, so that no vector of four straddles two."""
+    room = np.empty(np.size(value) + 7)
+    copy = room[-room.ctypes.data // 8 % 8 :][: np.size(value)].reshape(np.shape(value))
+    copy[...] = value
+    return copy
 
-    The kept arrays lie end to end in ``flat``, in order, so a kernel can take the first few as its shared values.
+
+class Memory:
+    """``shared`` and ``kept`` are what has been learned, and ``fixed`` holds constants and room to work in.
+
+    The ``shared`` arrays lie end to end in ``flat``, which every kernel takes as its shared values.
     """
 
     def __init__(
         self,
         record: np.dtype,
+        shared: Mapping[str, Any],
         kept: Mapping[str, Any],
         fixed: Mapping[str, Any],
         kernels: Mapping[str, tuple[Kernel, int]],
     ) -> None:
-        self._recipe = record, fixed, kernels
-        self._kept, self.records = tuple(kept), np.zeros(1, record)
-        self.record = self.records.view(np.recarray)[0]
-        fields = record.fields or {}
-        self._numbers = {name for name in fields if record[name] == np.float64}
-        arrays = {name: np.asarray(value, float) for name, value in kept.items() if name not in self._numbers}
-        self.flat = np.concatenate([array.ravel() for array in arrays.values()])
-        parts = np.split(self.flat, np.cumsum([array.size for array in arrays.values()]))
-        self._arrays = {name: part.reshape(a.shape) for (name, a), part in zip(arrays.items(), parts, strict=False)}
-        self._arrays |= {k: np.array(value, float, order="C") for k, value in fixed.items() if k not in self._numbers}
-        self._arrays["flat"] = self.flat
-        given = {**kept, **fixed}
-        for name in fields:
+        self._recipe, self._shared, self._kept = (fixed, kernels), tuple(shared), tuple(kept)
+        self.flat = np.concatenate([np.ravel(value) for value in shared.values()], dtype=float)
+        parts = np.split(self.flat, np.cumsum([np.size(value) for value in shared.values()]))
+        self._arrays = {name: part.reshape(np.shape(shared[name])) for name, part in zip(shared, parts, strict=False)}
+        self._arrays |= {name: _aligned(value) for name, value in {**kept, **fixed}.items()} | {"flat": self.flat}
+        self.records = np.zeros(1, record)
+        for name in record.names or ():
             if name in kernels:
                 self.records[name] = kernels[name][0].handle(kernels[name][1])
-            elif name in self._numbers:
-                self.records[name] = given[name]
+            elif record[name] == np.float64:
+                self.records[name] = self._arrays[name]
+                self._arrays[name] = self.records[name].reshape(())
             else:
                 array = self._arrays[name]
                 self.records[name] = array.ctypes.data, np.prod(array.shape[:-1]), array.shape[-1]
 
     def __getitem__(self, name: str) -> Array:
         """The live array, or a number as a live array of no axes."""
-        return self.records[name].reshape(()) if name in self._numbers else self._arrays[name]
+        return self._arrays[name]
 
     def copy(self) -> "Memory":
-        record, fixed, kernels = self._recipe
-        return Memory(record, {name: self[name] for name in self._kept}, fixed, kernels)
+        shared, kept = ({name: self[name] for name in names} for names in (self._shared, self._kept))
+        return Memory(self.records.dtype, shared, kept, *self._recipe)
 
     def state(self) -> dict[str, Array]:
-        return {name: self[name].flatten() for name in self._kept}
+        return {name: self[name].flatten() for name in self._shared + self._kept}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        if set(state) != set(self._kept):
-            raise InputError(f"The learner's state does not fit its law: see {sorted(set(state) ^ set(self._kept))}.")
-        for name in self._kept:
+        names = set(self._shared + self._kept)
+        if set(state) != names:
+            raise InputError(f"The learner's state does not fit its law: see {sorted(set(state) ^ names)}.")
+        for name in names:
             values = as_array(state[name], f"The learner's {name}")
             if values.size != self[name].size:
                 raise InputError(f"The learner's {name} holds {values.size} numbers, not {self[name].size}.")

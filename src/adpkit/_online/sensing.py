@@ -4,7 +4,6 @@ A period gives the row ``[regressors, rate]``, where ``rate = theta' regressors`
 The mean of such rows under a smooth window obeys the same equation, with the noise averaged out.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import casadi as ca
@@ -15,12 +14,13 @@ from adpkit._control.loop import Status
 from adpkit._logs.windows import Windows, bump, step_means
 from adpkit._model.greedy import clip
 from adpkit._native.function import Function
-from adpkit._native.jit import call, jit
+from adpkit._native.jit import call
+from adpkit._native.kernel import Kernel
 from adpkit._online.dense import add, clear, is_tame, put
-from adpkit._online.memory import matrix, vector
+from adpkit._online.memory import inner, matrix, vector
 from adpkit._online.settings import Settings
 
-ARRAYS = "flat carried ring sensed "
+ARRAYS = "flat carried ring sensed extras "
 NUMBERS = "steps streak failures failed inputs "
 BAD_MEASUREMENT, OVERFLOW = float(Status.BAD_MEASUREMENT), float(Status.OVERFLOW)
 _HUGE = 1e100
@@ -53,10 +53,8 @@ class Sensing:
         self.xd = ca.if_else(given[0], xd, self._phase)
         self.xd_dot = ca.if_else(given[1], xd_dot, ca.densify(problem.target_rate(self.xd)))
 
-    def outputs(
-        self, policy: ca.SX, ready: ca.SX, extra: Callable[[ca.SX], list[ca.SX]], probe: ca.SX | float = 0.0
-    ) -> list[ca.SX]:
-        """``[u, status, carried, row, extra(u)]``, for `sense`. Until it is ``ready``, ``initial`` is in charge."""
+    def outputs(self, policy: ca.SX, ready: ca.SX, extras: list[ca.SX], probe: ca.SX | float = 0.0) -> list[ca.SX]:
+        """``[u, status, carried, row, extras]``, for `sense`. Until it is ``ready``, ``initial`` is in charge."""
         settings, x, interim = self.settings, self.x, self._interim
         problem, m = settings.problem, settings.m
         if settings.initial is not None:
@@ -72,7 +70,7 @@ class Sensing:
         regressors, known = (
             (part(self.last_x, self.last_u) + part(x, self.last_u)) / 2 for part in (self.regressors, self.known)
         )
-        return [u, status, x, u, phase, interim, regressors, (x - self.last_x) / settings.dt - known, *extra(u)]
+        return [u, status, x, u, phase, interim, regressors, (x - self.last_x) / settings.dt - known, *extras]
 
     def rows(self, windows: Windows) -> Array:
         """The mean row in each window of a log."""
@@ -82,11 +80,16 @@ class Sensing:
         )
         return np.hstack([regressors, windows.derivative(x) - known])
 
+    def room(self, kernel: Kernel) -> dict[str, Any]:
+        m = self.settings.m
+        extras = kernel.size_out - (m + 1 + len(self.first) + self.width)
+        return {"sensed": np.zeros(kernel.size_out), "extras": np.zeros(extras), "inputs": m}
+
     def kept(self, longest_window: int) -> dict[str, Any]:
         return {"ring": np.zeros((longest_window, self.width)), "steps": 0, "streak": 0, "failures": 0, "failed": 0}
 
 
-@jit
+@inner
 def sense(m: Any, arguments: Array, out: Array) -> bool:
     """Write ``[u, status]`` to ``out``, and say whether there is something to learn from."""
     sensed, carried, ring, inputs = vector(m.sensed), vector(m.carried), matrix(m.ring), int(m.inputs)
@@ -98,6 +101,7 @@ def sense(m: Any, arguments: Array, out: Array) -> bool:
     put(carried, 1.0, sensed[inputs + 1 :])
     row = ring[int(m.steps) % len(ring)]
     put(row, 1.0, sensed[inputs + 1 + len(carried) :])
+    put(vector(m.extras), 1.0, sensed[inputs + 1 + len(carried) + len(row) :])
     if sensed[inputs] == OVERFLOW or not is_tame(row):
         clear(row)
         fail(m)
@@ -105,18 +109,12 @@ def sense(m: Any, arguments: Array, out: Array) -> bool:
     return m.streak > 0
 
 
-@jit
+@inner
 def fail(m: Any) -> None:
     m.failures, m.failed = m.failures + 1, 1.0
 
 
-@jit
-def extras(m: Any) -> Array:
-    """What the law asked `Sensing.outputs` to add."""
-    return vector(m.sensed)[int(m.inputs) + 1 + m.carried.columns + m.ring.columns :]
-
-
-@jit
+@inner
 def window_mean(m: Any, levels: Array, mean: Array) -> None:
     """The mean of the latest rows. There must be ``streak - 1`` rows for the ``levels``."""
     ring = matrix(m.ring)

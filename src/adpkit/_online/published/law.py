@@ -88,14 +88,15 @@ class PublishedLaw(Law):
         return self.dynamics.greedy(e, xd, slopes.T @ self.shared["actor"], xd_dot)
 
     def _bellman_terms(self, e: ca.SX, xd: ca.SX, weight: ca.SX) -> ca.SX:
-        """What one point adds to equations 9 and 11. ``Gs Wa`` is ``-2 grad(sigma) G mu``."""
+        """What one point adds to equations 9 and 11. ``Gs Wa`` is ``-2 grad(sigma) G mu``; the step supplies ``grad(sigma) G``."""
         sigma, u, gamma = self.value.function(e, xd), self._act(e, xd), self.shared["gamma"]
         omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
         folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
         inverse_rho, rate = 1 / (1 + ca.dot(omega, folded @ omega)), ca.dot(self.shared["critic"], omega)
         delta = rate + self.dynamics.running_cost(e, xd, u)
-        push = (ca.jacobian(sigma, e) @ self.g(e + xd)) @ ((u - self.dynamics.free_input(xd)) * (rate * inverse_rho))
-        return ca.densify(ca.vertcat(omega, push, inverse_rho, weight * inverse_rho, weight * inverse_rho * delta))
+        share = weight * inverse_rho
+        push = (u - self.dynamics.free_input(xd)) * (rate * share)
+        return ca.densify(ca.vertcat(omega, inverse_rho, share * delta, push))
 
     def _adaptation(self, sums: ca.SX) -> list[ca.SX]:
         """A period of equations 9, 11 and 10. The last two are slowed where a full step would overshoot."""
@@ -150,11 +151,11 @@ class PublishedLaw(Law):
         e, xd, weight = ca.SX.sym("e", n), ca.SX.sym("xd", n), ca.SX.sym("weight")
         whole = ca.cse(self._bellman_terms(e, xd, weight))
         rest, features, parts = ca.extract_parametric(whole, ca.vertcat(e, xd), {"extract_trivial": True})
+        slopes = ca.vec(ca.jacobian(self.value.function(e, xd), e) @ self.g(e + xd))
+        features, parts = [ca.SX.sym("slopes", slopes.numel()), *features], [slopes, *parts]
         of_point = Function([e, xd], ca.vertcat(*parts))
         now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
-        sensed = sensing.outputs(
-            self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], lambda u: now
-        )
+        sensed = sensing.outputs(self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], now)
         sums = ca.SX.sym("sums", 3, len(self.value.names))
         theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
         return {
@@ -184,8 +185,7 @@ class PublishedLaw(Law):
             **dict.fromkeys(["stored", "drawn", "redraws"], 0),
         }
         room = {
-            "sensed": kernels["sense"].size_out,
-            "terms": (2 * size + 3, columns),
+            "terms": (size + 2 + settings.m, columns),
             "scaled": (2, columns),
             "sums": (3, size),
             "trial": kernels["adapt"].size_out,
@@ -199,7 +199,7 @@ class PublishedLaw(Law):
         }
         fixed = {name: np.zeros(shape) for name, shape in room.items()} | {
             "levels": window_levels(gains.window),
-            "inputs": settings.m,
+            **self.sensing.room(kernels["sense"]),
             "count": count,
             "dt": settings.dt,
             "gamma_max": gains.gamma_max,
@@ -208,7 +208,7 @@ class PublishedLaw(Law):
             "signal_count": sum(shared[name].size for name in self.signals),
         }
         widths = {name: (kernel, columns if name == "bellman" else 1) for name, kernel in kernels.items()}
-        return Memory(step.RECORD, shared | kept, fixed, widths)
+        return Memory(step.RECORD, shared, kept, fixed, widths)
 
     def _stack_threshold(self) -> float:
         if self.gains.stack_threshold is not None:

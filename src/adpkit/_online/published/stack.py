@@ -3,14 +3,14 @@
 from typing import Any
 
 from adpkit._arrays import Array
-from adpkit._native.jit import driver, jit
+from adpkit._native.jit import driver
 from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace, whiten
-from adpkit._online.memory import matrix, vector
+from adpkit._online.memory import inner, matrix, vector
 
 _LEAST_GAIN = 1.001  # A swap that gains less is not worth its time.
 
 
-@jit
+@inner
 def offer(m: Any, row: Array) -> None:
     """Store ``[s(x), x' - g u]`` in a free place, or in place of a sample if that raises the rank."""
     stack = matrix(m.stack)
@@ -31,7 +31,7 @@ def offer(m: Any, row: Array) -> None:
         vector(m.ready)[0] = 1.0
 
 
-@jit
+@inner
 def _least_useful(m: Any, row: Array) -> int:
     """The sample to give up for ``row``, or -1.
 

@@ -10,12 +10,12 @@ import numba
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._native.jit import call, jit
+from adpkit._native.jit import call
 from adpkit._online import sensing
-from adpkit._online.dense import add, cholesky, dot, eliminate, is_tame, least_eigenvalue, put, substitute, trace
-from adpkit._online.memory import matrix, record_type, vector
+from adpkit._online.dense import add, cholesky, clear, dot, eliminate, is_tame, least_eigenvalue, put, substitute, trace
+from adpkit._online.memory import inner, matrix, record_type, vector
 from adpkit._online.published.stack import offer
-from adpkit._online.sensing import extras, fail, sense, window_mean
+from adpkit._online.sensing import fail, sense, window_mean
 
 RECORD = record_type(
     arrays=sensing.ARRAYS + "drift estimate critic actor gamma history_rank points_rank ready stack stack_gram "
@@ -39,9 +39,9 @@ def step(table: Any, records: Any, points: Any, out: Any, count: int) -> None:
     put(results[inputs + 1 :], 1.0, vector(m.flat))
 
 
-@jit
+@inner
 def _learn(m: Any) -> None:
-    now, features = extras(m), matrix(m.features)
+    now, features = vector(m.extras), matrix(m.features)
     n, count = m.estimate.columns, int(m.count)
     if m.streak == 1:
         put(vector(m.estimate), 1.0, vector(m.carried))
@@ -66,51 +66,56 @@ def _learn(m: Any) -> None:
     put(vector(m.estimate), 1.0, vector(m.identified)[len(vector(m.drift)) :])
 
 
-@jit
+@inner
 def _extrapolate(m: Any) -> None:
-    """Fill ``terms``: the rows are omega, the actor's term, and the weighted 1/rho and delta/rho."""
+    """Fill ``terms``: the rows are omega, 1/rho, and weighted, delta/rho and mu omega' Wc/rho."""
     call(m.bellman, vector(m.flat), vector(m.features), vector(m.terms), m.terms.columns)
 
 
-@jit
+@inner
 def _adapt(m: Any) -> bool:
     """Fill ``trial`` with the critic's and the actor's changes, and the next gain matrix."""
     terms, sums, trial, size = matrix(m.terms), matrix(m.sums), vector(m.trial), m.critic.columns
-    weighted_error, inverse_rho, count = terms[2 * size + 2], terms[2 * size], int(m.count)
+    slopes, count = matrix(m.features)[1:], int(m.count)
     for i in range(size):
-        sums[0, i] = dot(terms[i], weighted_error, count + 1)
-        sums[1, i] = dot(terms[size + i], matrix(m.features)[0], count + 1)
-        sums[2, i] = terms[i, count] * inverse_rho[count]
+        sums[0, i] = dot(terms[i], terms[size + 1], count + 1)
+        sums[1, i], sums[2, i] = 0.0, terms[i, count] * terms[size, count]
+        for j in range(int(m.inputs)):
+            sums[1, i] += dot(slopes[j * size + i], terms[size + 2 + j], count + 1)
     call(m.adapt, vector(m.flat), vector(m.sums), trial, 1)
     if _overshoots(m, trial[:size], sums[0]):
         _step_implicitly(m, trial[:size])
     return is_tame(trial)
 
 
-@jit
+@inner
 def _overshoots(m: Any, change: Array, gradient: Array) -> bool:
-    terms, moved, size = matrix(m.terms), matrix(m.scaled), len(change)
-    put(moved[0], change[0], terms[0])
-    for i in range(1, size):
-        add(moved[0], change[i], terms[i])
-    _multiply(moved[1], moved[0], terms[2 * size + 1])
-    return dot(moved[0], moved[1], terms.shape[1]) > -_MOST_OVERSHOOT * dot(change, gradient, size)
+    terms, moved, size = matrix(m.terms), matrix(m.scaled)[0], len(change)
+    clear(moved)
+    for i in range(size):
+        add(moved, change[i], terms[i])
+    weights, inverse_rho, curvature = matrix(m.features)[0], terms[size], 0.0
+    for k in range(len(moved)):
+        curvature += weights[k] * inverse_rho[k] * moved[k] * moved[k]
+    return curvature > -_MOST_OVERSHOOT * dot(change, gradient, size)
 
 
-@jit
+@inner
 def _step_implicitly(m: Any, change: Array) -> None:
     size, system, gamma = len(change), matrix(m.system), matrix(m.gamma)
-    gram = _gram(m, matrix(m.terms)[2 * size + 1], int(m.count) + 1)
+    weights = matrix(m.scaled)[1]
+    _multiply(weights, matrix(m.features)[0], matrix(m.terms)[size])
+    _fill_gram(m, weights, int(m.count) + 1)
     for i in range(size):
         for j in range(size):
-            system[i, j] = m.dt * dot(gamma[i], gram[j], size)
+            system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
         system[i, i] += 1.0
         system[i, size] = change[i]
     eliminate(system, np.int64(0), size)
     substitute(system, change)
 
 
-@jit
+@inner
 def _identify(m: Any, rate: float) -> bool:
     """Fill ``identified`` with the next drift weights and state estimate, for laws as fast as ``rate``."""
     if not rate * m.dt <= _MOST_SUBSTEPS:
@@ -126,7 +131,7 @@ def _identify(m: Any, rate: float) -> bool:
     return is_tame(current)
 
 
-@jit
+@inner
 def _is_frozen(m: Any) -> bool:
     gamma, work = matrix(m.gamma), matrix(m.work)
     if trace(gamma) <= m.gamma_max:
@@ -135,30 +140,29 @@ def _is_frozen(m: Any) -> bool:
     return not cholesky(work, m.gamma_max * (1 + 1e-12), work)
 
 
-@jit
+@inner
 def _multiply(out: Array, a: Array, b: Array) -> None:
     for i in range(len(out)):
         out[i] = a[i] * b[i]
 
 
-@jit
-def _gram(m: Any, weights: Array, count: int) -> Array:
+@inner
+def _fill_gram(m: Any, weights: Array, count: int) -> None:
     """The weighted sum of ``omega omega'`` over the first ``count`` columns."""
     terms, gram, scaled = matrix(m.terms), matrix(m.gram), matrix(m.scaled)[0]
     for i in range(len(gram)):
         _multiply(scaled, terms[i], weights)
         for j in range(i + 1):
             gram[i, j] = gram[j, i] = dot(scaled, terms[j], count)
-    return gram
 
 
-@jit
+@inner
 def _points_rank(m: Any) -> float:
-    gram = _gram(m, matrix(m.terms)[2 * m.critic.columns], int(m.count))
-    return least_eigenvalue(gram, matrix(m.work)) / m.count
+    _fill_gram(m, matrix(m.terms)[m.critic.columns], int(m.count))
+    return least_eigenvalue(matrix(m.gram), matrix(m.work)) / m.count
 
 
-@jit
+@inner
 def _watch_points(m: Any) -> None:
     """Measure the points' rank. If it is low, try new ones, and keep them unless it falls."""
     rank = _points_rank(m)
@@ -174,7 +178,7 @@ def _watch_points(m: Any) -> None:
     vector(m.points_rank)[0] = rank
 
 
-@jit
+@inner
 def _swap_points(m: Any, batch: int) -> None:
     features, spare = matrix(m.features), matrix(m.spare)
     for k in range(int(m.drawn), int(m.drawn) + batch):
