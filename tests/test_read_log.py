@@ -62,6 +62,12 @@ SAME = {
     "comment header": f"# made today\n# {HEADER}\n# held upright, by hand\n{BODY}",
     "comment header, spaced data": f"# t, theta, omega, volts\n{BODY.replace(',', ' ')}",
     "spaced comment header": f"% t theta omega volts\n{BODY}",
+    "comment mark in its own cell": f"#,{CLEAN}".replace(",", "\t"),
+    "comment mark as a name": f"#,{HEADER}\n" + "".join(f"{k},{line}\n" for k, line in enumerate(LINES)),
+    "labelled header": f"# Columns: t, theta, omega, volts\n{BODY}",
+    "single quotes": f"'t','theta','omega','volts'\n{BODY}",
+    "unused comment column": f"{HEADER},Comment\n{BODY}",
+    "padding after a loss of power": CLEAN + "\0" * 500,
     "case and padding": f" T ,THETA,  Omega,Volts\n{BODY}",
     "units": f"t [s],theta (rad),omega [rad/s],volts/V\n{BODY}",
     "units between spaces": f"t [s] theta [rad] omega (rad / s) volts[V]\n{BODY.replace(',', ' ')}",
@@ -196,6 +202,7 @@ def test_several_runs_at_once(tmp_path):
         read_log([tmp_path / "first.csv", FRAME[NAMES[::-1]]], **COLUMNS),
         read(tmp_path, CLEAN + CLEAN),
         read(tmp_path, CLEAN + CLEAN, time=None, dt=0.01),
+        read(tmp_path, 2 * f"\ufeff# {HEADER}\ns,rad,rad/s,V\n{BODY}".replace(",", " "), time=None, dt=0.01),
         read(tmp_path, CLEAN + BODY),
     ):
         assert log.runs == (slice(0, ROWS), slice(ROWS, 2 * ROWS))
@@ -231,6 +238,7 @@ def test_stamps_in_other_formats(tmp_path):
     stamped.to_parquet(tmp_path / "run.parquet")
     (tmp_path / "run.txt").write_text(stamped.to_csv(index=False).replace(",", " "))
     zoned, elapsed = stamped.set_index("t").tz_localize("Asia/Tokyo"), FRAME.assign(t=STAMPS - STAMPS[0])
+    elapsed.to_csv(tmp_path / "elapsed.csv")
     for source in (*tmp_path.iterdir(), stamped, zoned, elapsed, FRAME.assign(t=STAMPS.time)):
         np.testing.assert_allclose(read_log(source, **COLUMNS).t, T, atol=1e-9)
 
@@ -249,6 +257,11 @@ def test_time_keeps_its_unit_unless_asked(tmp_path):
     with pytest.raises(InputError, match="count of days"):
         read_log(days, **COLUMNS)
     assert read_log(days, time_unit="day", **COLUMNS).dt == pytest.approx(1)
+
+
+def test_a_switch_counts_as_one_or_zero(tmp_path):
+    log = read(tmp_path, FRAME.assign(volts=FRAME.volts > 0).to_csv())
+    np.testing.assert_array_equal(log.u, DATA[:, 3:] > 0)
 
 
 def test_angles_are_unwrapped():
@@ -290,6 +303,7 @@ REFUSED = {
     r"line 1: 'theta' could be column 2 .* or column 3": f"t,theta [rad],theta [deg],volts\n{BODY}",
     r"line 1: there is no column 'omega'. The columns are 't', 'theta', 'w', 'volts'": f"t,theta,w,volts\n{BODY}",
     r"line 1: the header has 5 names": f"t theta omega motor volts\n{BODY.replace(',', ' ')}",
+    r"line 1: the header has 5 names, but line 2 has 4": f"t,angle [rad, raw],theta,omega\n{BODY}",
     r"no two complete rows.*column 4": HEADER + "\n0,1,2,\n1,2,3,\n2,3,4,\n",
     r"no rows of numbers": HEADER,
     r"has no rows": "",

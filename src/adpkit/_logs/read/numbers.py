@@ -11,6 +11,7 @@ from adpkit._arrays import Array
 
 MISSING = ["", "-", "--", "?", "NA", "N/A", "NaN", "-NaN", "NaT", "<NA>", "null", "None", "Inf", "+Inf", "-Inf"]
 MISSING += ["Infinity", "-Infinity", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
+_WORDS = {"true": "1", "false": "0"} | {word.lower(): None for word in MISSING}
 _GROUPING = {".": "[, ']", ",": "[. ']"}
 _GRAMMAR = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
@@ -78,13 +79,13 @@ def is_text(cells: pa.Array) -> bool:
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Text without padding or typographic characters, and null where the value is missing."""
+    """Text without padding or typographic characters, with null for a missing value, and 1 and 0 for true and false."""
     cells = cells.cast(pa.string())
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
     cells = pc.utf8_trim_whitespace(cells)
-    missing = pc.is_in(pc.ascii_lower(cells), pa.array([word.lower() for word in MISSING]))
-    return pc.if_else(missing, None, cells)
+    words = pc.index_in(pc.ascii_lower(cells), pa.array(list(_WORDS)))
+    return pc.if_else(words.is_valid(), pa.array(_WORDS.values()).take(words), cells)
 
 
 def flags(mask: pa.Array, missing: bool = False) -> np.ndarray:

@@ -21,14 +21,16 @@ _UNITS = re.compile(r"\[.*\]|\(.*\)|-*|units?|([kmµun]?(s|m|g|V|A|N|Nm|W|Pa|Hz|
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the table lies. Lines count from 1; ``width`` is the number of cells in a usual row."""
+    """Where the table lies. Lines count from 1."""
 
     header: list[str]
-    header_line: int
-    units: list[str]
     first_line: int
-    width: int
+    width: int  # The cells in a usual row, of which ``sample`` is one.
     sample: list[str]
+    widest: int
+    header_line: int = 0
+    units: Sequence[str] = ()
+    header_rows: Sequence[list[str]] = ()  # As they are written, since they may come again before another run.
 
 
 class Sheet(Table):
@@ -49,22 +51,18 @@ class Sheet(Table):
 
     def gather(self, rows: Iterable[tuple[int, list[Any]]], columns: list[int]) -> Block:
         """Numbered rows as a block. A row with too few cells counts as missing, since no cell of it can be placed."""
-        header, count = self.layout.header, len(self.names)
-        least, blank = min(self.layout.width, len(trimmed(header))), [""] * count
+        count = len(self.names)
+        least, blank = min(self.layout.width, len(trimmed(self.names))), [""] * count
         kept: list[list[Any]] = []
         lines, restarts = [], []
         for line, cells in rows:
             first = cells[0] if cells else ""
             if isinstance(first, str) and not first[:1].isdigit():
-                texts = [str(cell).strip() for cell in cells]
-                if trimmed(uncommented(texts)) == trimmed(header):
+                texts = trimmed([str(cell).strip("\ufeff \t") for cell in cells])
+                if texts in self.layout.header_rows:
                     restarts.append(len(kept))
                     continue
-                if (
-                    not any(texts)
-                    or COMMENT.match(first)
-                    or (restarts[-1:] == [len(kept)] and texts == self.layout.units)
-                ):
+                if not texts or COMMENT.match(first):
                     continue
             if len(cells) > count and len(trimmed(cells)) > count:
                 raise InputError(
@@ -107,13 +105,15 @@ def find_layout(
         return found > 1 or 2 * len(named) > len(valued), found, not _is_units(cells), len(named), i
 
     best = max(range(usual), key=fitness, default=None)
+    shape = width, data[0], max(len(rows[i]) for i in filled if i >= usual)
     if best is None or not fitness(best)[0]:
-        return Layout([f"column{j + 1}" for j in range(width)], 0, [], usual + 1, width, data[0])
+        return Layout([f"column{j + 1}" for j in range(width)], usual + 1, *shape)
     first = next((i for i in filled if i > best and value_columns(rows[i])), usual)
     units = names(best + 1) if best + 1 < first and _is_units(names(best + 1)) else []
     header = names(best)
     header = header[: max(len(trimmed(header)), len(trimmed(data[0])))]
-    return Layout(header, best + 1, units, first + 1, width, data[0])
+    written = [trimmed(cells) for cells in rows[best : best + 1 + any(units)]]
+    return Layout(header, first + 1, *shape, best + 1, units, written)
 
 
 def _first_usual(rows: list[list[str]], filled: list[int], valued: tuple[int, ...]) -> int:
@@ -123,7 +123,7 @@ def _first_usual(rows: list[list[str]], filled: list[int], valued: tuple[int, ..
 
 
 def is_value(cell: str) -> bool:
-    return len(cell) < 100 and (is_number(cell) or is_stamp(cell))
+    return len(cell) < 100 and (is_number(cell) or is_stamp(cell) or cell.lower() == "nan")
 
 
 def value_columns(cells: list[str]) -> tuple[int, ...]:

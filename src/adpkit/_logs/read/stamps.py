@@ -14,7 +14,7 @@ from adpkit._logs.read.numbers import CellError, Numbers, flags, is_text, tidy
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
 _STAMP = (
-    r"^(?:(?P<date>.*?\d),?[ T_]+)?(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
+    r"^(?:(?P<date>.*?\d(?: days?)?),?[ T_]+)?(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
 _IS_STAMP = re.compile(_STAMP)
@@ -110,6 +110,8 @@ def _readings(text: str, row: int) -> list[int]:
     """Days since 1970, with the day, the month or the year taken to come first."""
     from dateutil.parser import parse
 
+    if found := re.match(r"(\d+) day", text):  # An elapsed time, as pandas writes it.
+        return [int(found[1])] * 3
     try:
         if found := _YEAR_FIRST.match(text):
             dates = [date(*map(int, found.groups()))] * 3

@@ -84,4 +84,4 @@ def matches(wanted: str, names: Sequence[str]) -> list[int]:
 
 
 def _tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).split())
+    return " ".join(unicodedata.normalize("NFKC", name).split()).strip("'")

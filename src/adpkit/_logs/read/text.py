@@ -32,6 +32,7 @@ _FIRST_BLOCK = 1 << 13  # Read row by row, to learn the decimal mark.
 _SEPARATORS = ";\t,| "
 _SPACED_NAME = re.compile(r'"([^"]*)"|(\S+(?:\s+\[[^\]]*\]|\s+\([^)]*\))?)')
 _SPACED_STAMP = re.compile(r"(?<=[-/.]\d\d)[ \t]+(?=\d\d?:\d\d)|(?<=[-/.]\d{4})[ \t]+(?=\d\d?:\d\d)")
+_REMARK = re.compile(r"(?i)comment|note|remark|event|mark")
 _FRACTION = re.compile(r"[.,eE].*")
 
 
@@ -56,11 +57,7 @@ class TextTable(Sheet):
         if layout is None:
             raise InputError(f"{path} has no rows of numbers in its first {HEAD_LINES} lines. Is it the right file?")
         super().__init__(str(path), layout, Numbers(decimal, usual="," if self.separator == ";" else "."))
-        if self.separator == " " and len(layout.header) != layout.width:
-            raise InputError(
-                f"{self.heading}: the header has {len(layout.header)} names, but line {layout.first_line} has "
-                f"{layout.width} cells. Name every column, and put quotes around names that hold spaces."
-            )
+        self._check_header()
         if len(head) == HEAD_LINES:  # Rows may grow longer, so only a file far past the limit is refused unread.
             self.check_size(path.stat().st_size / (4 * max(map(len, head[-SAMPLE_LINES:])) + 4))
 
@@ -68,7 +65,7 @@ class TextTable(Sheet):
         line, recent = self.layout.first_line, ""
         for text in self._pieces():
             whole, end, last = text.rpartition("\n") if not text.endswith("\n") else (text, "", "")
-            whole += end
+            whole, last = whole + end, last.rstrip("\0\x1a")  # What a loss of power or an old editor leaves.
             recent = (recent + whole[-_FIRST_BLOCK:])[-_FIRST_BLOCK:]
             count = whole.count("\n")
             if last.strip() and self._is_cut(last, recent.split("\n")[1:-1]):
@@ -80,6 +77,16 @@ class TextTable(Sheet):
             regular = line > self.layout.first_line and self._regular(whole, range(line, line + count), columns)
             yield regular or self.gather(self._rows(whole, line), columns)
             line += count
+
+    def _check_header(self) -> None:
+        """More names than cells may mean that a name holds the separator, which would shift the names after it."""
+        header, width = self.layout.header, self.layout.width
+        unfilled = [name for name in header[self.layout.widest :] if not _REMARK.match(name)]
+        if unfilled or (self.separator == " " and len(header) != width):
+            raise InputError(
+                f"{self.heading}: the header has {len(header)} names, but line {self.layout.first_line} has "
+                f"{width} cells. Give each column one name, in quotes if it holds the separator."
+            )
 
     def _open(self) -> TextIO:
         return self.path.open(encoding=self.encoding, errors="replace")
@@ -182,9 +189,10 @@ def _split(line: str, separator: str) -> list[str]:
 def _split_header(line: str, separator: str, width: int) -> list[str]:
     """A header that was typed behind a comment mark need not use the data's separator."""
     (bare,) = uncommented([line])
+    bare = bare if bare == line else re.sub(r"^\w+:\s+", "", bare)  # As in "# Columns: t, x, u".
     spaced = [quoted or plain for quoted, plain in _SPACED_NAME.findall(bare)]
     own = spaced if separator == " " else uncommented(_split(line, separator))
-    if separator != " " and (bare == line or len(own) > 1):
+    if separator != " " and bare == line:
         return own
     others = [_split(bare, mark) for mark in _SEPARATORS[:-1]] + [spaced, re.split(r"\s{2,}", bare.strip())]
     return next((names for names in others if len(names) == width), own)
