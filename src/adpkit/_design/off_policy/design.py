@@ -1,0 +1,61 @@
+"""From a task to controllers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adpkit._control.controller import Controller
+from adpkit._design.off_policy import terms
+from adpkit._design.off_policy.equations import Weighting
+from adpkit._design.off_policy.hold import for_held_input
+from adpkit._design.off_policy.iteration import Stop
+from adpkit._design.off_policy.law import Domain, controller
+from adpkit._design.off_policy.pieces import Sample
+from adpkit._design.off_policy.search import Fit, Search
+from adpkit._design.off_policy.task import Task
+from adpkit._errors import LearningError
+
+_INNER_SHARE = 0.25
+
+
+def designs(
+    task: Task,
+    *,
+    value_basis: Any = None,
+    policy_basis: Any = None,
+    initial: Controller | None = None,
+    width: int | None = None,
+) -> Iterator[Controller]:
+    """At least one unchecked controller: the best on held-out data, and then ever more cautious ones."""
+    sample, refusals = Sample(task, width), []
+    sample.check_excitation(sample.widths(1)[0])
+    even = Weighting(sample.spread)
+    # Where the bases cannot describe the whole log, they may still describe its part near the target.
+    inner = Weighting(sample.spread, float(np.quantile(even.distance(sample.errors), _INNER_SHARE)) or np.inf)
+    for weighting, notes in (even, ()), (inner, ("The fit rests on the part of the log nearest to the target.",)):
+        search = Search(sample, weighting, Stop(), initial)
+        try:
+            fits = search.fits(terms.ladder(task, value_basis, policy_basis))
+        except LearningError as refusal:
+            refusals.append(refusal)
+            continue
+        for fit in fits:
+            yield from _controllers(search, fit, notes)
+    if len(refusals) == 2:
+        raise refusals[0]
+
+
+def _controllers(search: Search, fit: Fit, notes: tuple[str, ...]) -> Iterator[Controller]:
+    task, bases = search.task, fit.solution.bases
+    period = task.problem.dt or task.logs[0].dt
+    solution = for_held_input(search.equations(bases, fit.width), search.on_whole_log(fit), period)
+    summary = (
+        f"Fitted {len(bases.critic)} value terms and {len(bases.actor)} policy terms over windows of "
+        f"{fit.width} steps; the held-out Bellman error is {fit.error:.2%} of the running cost."
+    )
+    logged = Domain.around(search.sample.errors, task.problem.scale)
+    widest = logged.widened(fit, task)
+    yield controller(solution, widest, period, (summary, *notes))
+    if widest.reach > 1 and bases.actor.is_curved:
+        yield controller(solution, logged, period, (summary, *notes, "Higher terms stop growing where the log ends."))

@@ -1,0 +1,105 @@
+"""The HJB equation along a log, averaged over smooth windows. Neither ``f`` nor ``g`` appears in it.
+
+With the slope ``b = g' grad V``, the logged input ``mu`` and a policy ``k`` (both less the free input), it is
+
+    dV/dt - discount V + b' (k - mu) + q + k' R k = 0.
+
+The rate is a difference of samples and the rest is taken in the middle of each step, which leaves no
+residual at all for a linear plant under a held input.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._design.off_policy.pieces import Piece
+from adpkit._design.off_policy.terms import Bases
+
+_NEAREST = 0.2  # Closer to the target than this, a window gains little more weight.
+_ROUNDING = 1e-12
+
+
+class Weighting(NamedTuple):
+    """Makes windows near the target count too, though the value and its noise are small there.
+
+    ``spread`` is each error's typical size. Beyond the distance ``focus``, windows fade out.
+    """
+
+    spread: Array
+    focus: float = np.inf
+
+    def distance(self, e: Array) -> Array:
+        return np.mean((e / self.spread) ** 2, axis=1)
+
+    def __call__(self, distance: Array) -> Array:
+        return 1 / (distance + _NEAREST) / (1 + distance / self.focus) ** 2
+
+
+class Equations:
+    """A weighted row for each window of ``width`` steps. A policy is a (steps, m) array for each of ``pieces``."""
+
+    def __init__(self, pieces: Sequence[Piece], bases: Bases, width: int, weighting: Weighting) -> None:
+        self.bases, self.width, self.task = bases, width, bases.task
+        self.pieces = [piece for piece in pieces if piece.windows(width)]
+        self._windows = [windows for piece in pieces if (windows := piece.windows(width))]
+        self.actor = [bases.actor.function(*piece.middle) for piece in self.pieces]
+        self._weight = np.ones((1, 1))
+        self._weight = weighting(self.mean(weighting.distance(piece.middle[0])[:, None] for piece in self.pieces))
+        parts = [
+            (windows.mean(values), windows.derivative(values))
+            for piece, windows in zip(self.pieces, self._windows, strict=True)
+            for values in [bases.critic.function(piece.e[windows.rows], piece.xd[windows.rows])]
+        ]
+        self.level, rise = (self._weight * np.vstack(part) for part in zip(*parts, strict=True))
+        self.rate = rise - self.task.problem.discount * self.level
+        self._driven = self._actor_times([piece.mu for piece in self.pieces])
+
+    def mean(self, by_step: Iterable[Array]) -> Array:
+        """The rows for a (steps, columns) array for each piece."""
+        pairs = zip(self._windows, by_step, strict=True)
+        return self._weight * np.vstack([w.over_steps(values[w.rows][: len(w.t) - 1]) for w, values in pairs])
+
+    def derivative(self, by_sample: Iterable[Array]) -> Array:
+        """The rows for the rate of a (samples, columns) array for each piece."""
+        pairs = zip(self._windows, by_sample, strict=True)
+        return self._weight * np.vstack([w.derivative(values[w.rows]) for w, values in pairs])
+
+    def values(self, weights: Array) -> Array:
+        return self.level @ self.bases.split(weights)[0]
+
+    def slopes(self, weights: Array) -> list[Array]:
+        return [actor @ self.bases.split(weights)[1] for actor in self.actor]
+
+    def greedy(self, weights: Array) -> list[Array]:
+        return [piece.greedy(slope) for piece, slope in zip(self.pieces, self.slopes(weights), strict=True)]
+
+    def costs(self, policy: list[Array]) -> list[Array]:
+        return [piece.cost(k) for piece, k in zip(self.pieces, policy, strict=True)]
+
+    def under(self, policy: list[Array]) -> tuple[Array, Array]:
+        """``rows`` and ``cost`` such that ``rows @ weights + cost = 0`` evaluates this policy."""
+        cost = self.mean(cost[:, None] for cost in self.costs(policy))[:, 0]
+        return np.hstack([self.rate, self._actor_times(policy) - self._driven]), cost
+
+    def fastest_rate(self) -> float:
+        sizes = np.linalg.norm(self.level, axis=0)
+        return float(np.max(np.linalg.norm(self.rate, axis=0)[sizes > 0] / sizes[sizes > 0]))
+
+    @cached_property
+    def explained_rate(self) -> Array:
+        """The part of ``rate`` that the windows' means explain: an instrument for it.
+
+        Sensor noise in the rates would shrink a least-squares value. A symmetric window's mean and its
+        derivative are orthogonal, so the noise in the one says nothing of the noise in the other.
+        """
+        means = np.hstack([self.level, self._driven, self.mean(piece.q[:, None] for piece in self.pieces)])
+        means /= np.linalg.norm(means, axis=0) + np.finfo(float).tiny
+        gram = means.T @ means
+        return means @ np.linalg.solve(gram + _ROUNDING * np.eye(len(gram)), means.T @ self.rate)
+
+    def _actor_times(self, inputs: list[Array]) -> Array:
+        pairs = list(zip(self.actor, inputs, strict=True))
+        return np.hstack([self.mean(actor * u[:, [j]] for actor, u in pairs) for j in range(self.task.m)])

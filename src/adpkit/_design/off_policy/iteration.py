@@ -1,0 +1,141 @@
+"""Value iteration that turns into policy iteration, so that no stabilising first policy is needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adpkit._arrays import Array
+from adpkit._design.off_policy.equations import Equations
+from adpkit._design.off_policy.terms import Bases
+from adpkit._errors import LearningError, Reason
+
+_FOLDS, _STRETCHES = 6, 24
+_EASING, _TIGHTENING = 3.0, 5.0  # The pull falls by the first after a good step, and rises by the second after a bad.
+_NEGLIGIBLE_PULL = 0.02  # Beside the rate at which the value is spent.
+_NEGATIVE_SHARE = 0.1  # Of the value's mean: how far below zero an error of the fit may take it.
+_MOST_REJECTIONS = 5
+_ROUNDING = 1e-13
+
+
+class Stop(NamedTuple):
+    """The relative change of the policy at which iteration ends, and the most steps."""
+
+    tolerance: float = 1e-3
+    steps: int = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    bases: Bases
+    weights: Array
+
+    @classmethod
+    def of(cls, bases: Bases, critic: Array, actor: Array) -> "Solution":
+        return cls(bases, np.r_[critic, actor.T.ravel()])
+
+    def value(self, e: Array, xd: Array) -> Array:
+        return self.bases.critic.function(e, xd) @ self.bases.split(self.weights)[0]
+
+    def slope(self, e: Array, xd: Array) -> Array:
+        return self.bases.actor.function(e, xd) @ self.bases.split(self.weights)[1]
+
+    @cached_property
+    def prior(self) -> Array:
+        critic, actor = self.bases.split(self.weights)
+        return np.r_[self.bases.critic.prior(critic), self.bases.actor.prior(actor).T.ravel()]
+
+    def moved(self, gram: Array, moment: Array, scatter: float) -> "Solution":
+        """After the step that solves ``gram @ step + moment = 0``, for residuals whose variance is ``scatter``."""
+        ridge = scatter * self.prior
+        return Solution(self.bases, self.weights - solve_scaled(gram, ridge, moment + ridge * self.weights))
+
+
+def solve_scaled(gram: Array, ridge: Array, right: Array) -> Array:
+    """``(gram + diag(ridge))^-1`` times each row of ``right``, in any units. What is undetermined stays zero."""
+    size = np.sqrt(np.abs(gram.diagonal()) + ridge)
+    size[size == 0] = 1
+    matrix = gram / size / size[:, None]
+    matrix[np.diag_indices_from(matrix)] += ridge / size**2 + _ROUNDING
+    return np.linalg.solve(matrix, (right / size).T).T / size
+
+
+class Step:
+    """The equations of one policy, by default that of ``now``, solved by instrumental variables.
+
+    ``pull`` is the rate at which the next value is drawn back to the present one.
+    """
+
+    def __init__(self, equations: Equations, now: Solution, policy: list[Array] | None = None, pull: float = 0) -> None:
+        self.equations, self.now = equations, now
+        self.rows, cost = equations.under(policy or equations.greedy(now.weights))
+        self.residual, self.cost = self.rows @ now.weights + cost, rms(cost)
+        self.instruments, critic = self.rows.copy(), slice(len(now.bases.critic))
+        self.instruments[:, critic] = equations.explained_rate - pull * equations.level
+        self.rows[:, critic] -= pull * equations.level
+        self.gram, self.moment = self.instruments.T @ self.rows, self.instruments.T @ self.residual
+        self.scatter = rms(self.residual) ** 2
+
+    @cached_property
+    def next(self) -> Solution:
+        return self.now.moved(self.gram, self.moment, self.scatter)
+
+    def validate(self) -> tuple[Array, Array]:
+        """Each row's residual when its fold is left out, and rows of weights the size of the answer's error."""
+        changes, held_out, folds = [], self.residual.copy(), folds_of(len(self.rows))
+        for fold in np.unique(folds):
+            out = folds == fold
+            rows, instruments = self.rows[out], self.instruments[out].T
+            gram, moment = self.gram - instruments @ rows, self.moment - instruments @ self.residual[out]
+            changes.append(self.now.moved(gram, moment, self.scatter).weights - self.now.weights)
+            held_out[out] += rows @ changes[-1]
+        jackknife = np.sqrt(len(changes) - 1) * (changes - np.mean(changes, axis=0))
+        # The folds agree wherever the prior has decided, so its own doubt is added.
+        ridge, rng = self.scatter * self.now.prior, np.random.default_rng(self.now.bases.task.seed)
+        return held_out, jackknife + solve_scaled(self.gram, ridge, np.sqrt(ridge) * rng.normal(size=jackknife.shape))
+
+
+def folds_of(rows: int) -> NDArray[np.int_]:
+    """Each fold is a few long stretches, because neighbouring windows share their noise."""
+    return np.arange(rows) * min(_STRETCHES, rows) // rows % _FOLDS
+
+
+def converge(equations: Equations, start: Solution, policy: list[Array], pull: float, stop: Stop) -> Step:
+    """Implicit steps of the HJB equation back in time, each of length ``1 / pull``; the last has no pull.
+
+    A step that is too long for an unstable policy gives a negative value, and is taken again, shorter.
+    """
+    now, rejections = start, 0
+    for _ in range(stop.steps):
+        step = Step(equations, now, policy, pull)
+        own_rate, values = step.cost / rms(equations.values(now.weights)), equations.values(step.next.weights)
+        if values.min() > -_NEGATIVE_SHARE * values.mean():
+            now, before, policy = step.next, policy, equations.greedy(step.next.weights)
+            if not pull and _distance(equations, policy, before) < stop.tolerance:
+                return step
+            pull = pull / _EASING if pull > _NEGLIGIBLE_PULL * own_rate else 0.0
+        elif (rejections := rejections + 1) <= _MOST_REJECTIONS:
+            pull = max(_TIGHTENING * pull, own_rate)
+        else:
+            raise LearningError(
+                Reason.CRITIC_NOT_POSITIVE,
+                "The fitted value is negative on part of the log, though no cost is. The plant may not be "
+                "stabilisable; if it is, record a richer log with less noise, or give other bases.",
+            )
+    raise LearningError(
+        Reason.NO_CONVERGENCE,
+        f"The policy had not settled after {stop.steps} iterations. Record a richer log, or give other bases.",
+    )
+
+
+def rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _distance(equations: Equations, policy: list[Array], other: list[Array]) -> float:
+    """The RMS difference of two policies in the norm of ``R``, beside the running cost."""
+    triples = zip(equations.pieces, policy, other, strict=True)
+    apart = sum(np.einsum("ki,kij,kj->", a - b, piece.R, a - b) for piece, a, b in triples)
+    return float(np.sqrt(apart / np.concatenate(equations.costs(policy)).sum()))

@@ -1,0 +1,110 @@
+"""A controller from a log, with no model in its design."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adpkit._arrays import as_positive
+from adpkit._control.controller import Controller
+from adpkit._design.loop import Tuning, deploy
+from adpkit._design.off_policy import Task, designs
+from adpkit._errors import InputError, LearningError
+from adpkit._identify.identify import identify
+from adpkit._identify.plant import IdentifiedPlant
+from adpkit._identify.survey import Survey
+from adpkit._logs.log import Log, as_logs
+from adpkit._model.dynamics import ErrorDynamics
+from adpkit._model.problem import Problem
+from adpkit._model.target import resolve_target
+from adpkit._native.function import Function
+from adpkit._progress import progress
+from adpkit._verify.verdict import certified
+from adpkit._workflows.pipeline import _named_states, _wants_integral, check_problem
+from adpkit._workflows.refusals import proposing_experiment
+
+
+def off_policy(
+    log: Log | Sequence[Log],
+    problem: Problem,
+    *,
+    value_basis: Any = None,
+    policy_basis: Any = None,
+    initial: Any = None,
+    window: float | None = None,
+    seed: int = 0,
+) -> Controller:
+    """A near-optimal controller by off-policy ADP, which fits the value and the policy straight to a log.
+
+    An unstable plant needs no first policy. A model is fitted too, but only to check the controller, to find
+    the steady input and any delay, and to build the loop if that needs a delay made up for or integral action.
+
+    Parameters
+    ----------
+    log : Log or list of Log
+        With every state measured, and an exploration signal in every input.
+    problem : Problem
+    value_basis, policy_basis : Basis or callable, optional
+        The terms of ``V``, and of ``g' grad V = -2 R mu``, as functions of ``e`` or ``(e, xd)``. By default
+        polynomials up to degrees 4 and 3, as far as they help on held-out data.
+    initial : Controller or callable, optional
+        The policy to improve on, ``u(x)`` or ``u(x, xd)``.
+    window : float, optional
+        The time over which each equation is averaged. By default it is chosen on held-out data.
+    seed : int
+        Fixes the points of the design and of the checks.
+
+    Returns
+    -------
+    Controller
+        One that passed the checks; ``.report`` has the evidence.
+
+    Raises
+    ------
+    InputError
+        If the log and the problem do not fit together, or the log has positions alone.
+    LearningError
+        For too little data or excitation, no convergence, a value that is not positive, or a failed check.
+
+    Examples
+    --------
+    >>> from adpkit import Plant, record
+    >>> log = record(Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1), lambda x: -3 * x)
+    >>> off_policy(log, Problem(Q=1, R=1, region=[(-1, 1)])).K.round(3)
+    array([[2.414]])
+    """
+    logs = as_logs(log)
+    check_problem(problem)
+    if logs[0].positions_only:
+        raise InputError(
+            "off_policy needs every state in the log, and this one has positions alone. "
+            "Call learn(log, problem), which estimates the speeds."
+        )
+    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
+    problem = problem.replace(dt=problem.dt or logs[0].dt)
+    width = None if window is None else max(2, round(as_positive(window, "window") / logs[0].dt))
+    plant = identify(logs, problem=problem, seed=seed)
+    with proposing_experiment(logs, problem, seed), progress("Learning from the log"):
+        resolved, notes = resolve_target(plant, problem, fitted=True, near=plant.visited.mean(0))
+        resolved = resolved.replace(integral=_wants_integral(problem, False))
+        steady = Function.of(ErrorDynamics.of(plant, resolved).free_input, plant.n, plant.n)
+        if initial is not None and not isinstance(initial, Controller):
+            initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
+        task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed)
+        found = designs(task, value_basis=value_basis, policy_basis=policy_basis, initial=initial, width=width)
+        tuning = Tuning(model_error=plant.held_out_error, named=_named_states(plant, problem))
+        return _first_that_passes(found, plant, tuning, notes, seed)
+
+
+def _first_that_passes(
+    found: Iterator[Controller], plant: IdentifiedPlant, tuning: Tuning, notes: list[str], seed: int
+) -> Controller:
+    refusals: list[LearningError] = []
+    for designed in found:
+        change = [f"The first design was refused ({first.reason}), so this one is simpler." for first in refusals[:1]]
+        designed = replace(designed, plant=plant, notes=(*change, *notes, *designed.notes))
+        try:
+            needs_loop = plant.delay or designed.problem.integral
+            return certified(deploy(designed, plant, tuning) if needs_loop else designed, plant, seed=seed)
+        except LearningError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
