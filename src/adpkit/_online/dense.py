@@ -6,7 +6,6 @@ from adpkit._arrays import Array
 from adpkit._online.memory import inner
 
 ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
-_BISECTIONS = 30
 
 
 @inner
@@ -71,13 +70,13 @@ def whiten(lower: Array, values: Array, out: Array) -> float:
 
 
 @inner
-def least_eigenvalue(square: Array, work: Array) -> float:
+def least_eigenvalue(square: Array, work: Array, bisections: int) -> float:
     """Of a positive semidefinite matrix, by bisection on whether it still factors."""
     high = trace(square)
     low = ROUNDING * high
     if not cholesky(square, -low, work):
         return 0.0
-    for _ in range(_BISECTIONS):
+    for _ in range(bisections):
         middle = low * np.sqrt(high / low)
         if cholesky(square, -middle, work):
             low = middle
@@ -87,9 +86,9 @@ def least_eigenvalue(square: Array, work: Array) -> float:
 
 
 @inner
-def eliminate(system: Array, first: int, last: int) -> None:
-    """Gaussian elimination with pivoting on columns ``first`` to ``last`` of ``[matrix, right side]``."""
-    for k in range(first, last):
+def eliminate(system: Array) -> None:
+    """Gaussian elimination with pivoting on ``[matrix, right side]``."""
+    for k in range(len(system)):
         best = k
         for i in range(k, len(system)):
             if abs(system[i, k]) > abs(system[best, k]):

@@ -13,9 +13,11 @@ from adpkit._logs.log import Log, as_logs
 from adpkit._model.problem import Problem
 from adpkit._native.callback import raise_pending
 from adpkit._native.kernel import Routine
+from adpkit._online.gainless.law import GainlessLaw
 from adpkit._online.gains import ActorCritic
 from adpkit._online.law import Law
 from adpkit._online.memory import Memory
+from adpkit._online.published.law import PublishedLaw
 from adpkit._online.settings import Settings, checked_settings
 from adpkit._online.snapshot import snapshot
 
@@ -259,7 +261,4 @@ _ARRAYS = ("drift", "critic", "actor", "input_gain")
 
 
 def _law_for(settings: Settings) -> Law:
-    from adpkit._online.published.law import PublishedLaw
-
-    assert settings.law is not None
-    return PublishedLaw(settings, settings.law)
+    return GainlessLaw(settings) if settings.law is None else PublishedLaw(settings, settings.law)

@@ -7,6 +7,7 @@ from adpkit._native.jit import driver
 from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace, whiten
 from adpkit._online.memory import inner, matrix, vector
 
+_BISECTIONS = 30
 _LEAST_GAIN = 1.001  # A swap that gains less is not worth its time.
 
 
@@ -26,7 +27,7 @@ def offer(m: Any, row: Array) -> None:
         for j in range(len(stack)):
             add(gram[i], stack[j, i], stack[j])
             add(moment[i], stack[j, i], stack[j, len(gram) :])
-    rank = vector(m.history_rank)[0] = least_eigenvalue(gram, matrix(m.stack_work))
+    rank = vector(m.history_rank)[0] = least_eigenvalue(gram, matrix(m.stack_work), _BISECTIONS)
     if rank > m.stack_threshold:
         vector(m.ready)[0] = 1.0
 

@@ -24,6 +24,7 @@ RECORD = record_type(
     kernels="sense bellman identify adapt",
 )
 _WATCH_EVERY = 50  # Periods between looks at the points' rank.
+_BISECTIONS = 20
 _LOST_RANK = 1e-9  # Of the trace.
 _REDRAWN_SHARE = 8
 _MOST_OVERSHOOT = 1.5  # An Euler step that goes twice as far as the least squared error diverges.
@@ -111,7 +112,7 @@ def _step_implicitly(m: Any, change: Array) -> None:
             system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
         system[i, i] += 1.0
         system[i, size] = change[i]
-    eliminate(system, np.int64(0), size)
+    eliminate(system)
     substitute(system, change)
 
 
@@ -159,7 +160,7 @@ def _fill_gram(m: Any, weights: Array, count: int) -> None:
 @inner
 def _points_rank(m: Any) -> float:
     _fill_gram(m, matrix(m.terms)[m.critic.columns], int(m.count))
-    return least_eigenvalue(matrix(m.gram), matrix(m.work)) / m.count
+    return least_eigenvalue(matrix(m.gram), matrix(m.work), _BISECTIONS) / m.count
 
 
 @inner

@@ -1,0 +1,168 @@
+"""The model, the policy and the Bellman terms of the law with no gains, as expressions of what has been learned."""
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._model import greedy
+from adpkit._model.dynamics import ErrorDynamics
+from adpkit._native.function import Function
+from adpkit._online.gainless import terms
+from adpkit._online.memory import symbols
+from adpkit._online.sensing import Sensing
+from adpkit._online.settings import Settings
+from adpkit._online.terms import region_states, values_at
+
+_PACES = (1e-4, 0.01, 0.05)  # For each period: the least, the guess where g is unknown, and the most.
+_TONES = (0.7, 1.9, 5.1, 13.7)  # The probing input's frequencies, in paces.
+_PROBE, _NUDGE, _OF_RANGE = 0.1, 0.2, 0.15
+_MOST_CORRECTION = 0.5
+
+
+class _Cautious(ErrorDynamics):
+    """Its steady input fades where the estimate of ``g`` is no larger than the doubt about it."""
+
+    doubts: ca.SX | None = None
+
+    def steady_input(self, xd: ca.SX, xd_dot: ca.SX | None = None) -> ca.SX:
+        steady = super().steady_input(xd, xd_dot)
+        if self.doubts is None:
+            return steady
+        scaled = ca.diag(ca.SX(1 / self.problem.scale)) @ self.g(ca.SX(xd))
+        squares = ca.sum1(scaled**2).T * self.problem.input_scale(self.m) ** 2
+        return steady * squares / (squares + self.doubts**2 + 1e-30)
+
+
+class Equations:
+    """``pace`` is the one rate that the law goes by: how fast a typical input moves the state across the region."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.problem, n, m = settings, settings.problem, settings.n, settings.m
+        self.drift, self.value = terms.drift_terms(settings), terms.value_terms(settings)
+        self.gain = terms.gain_terms(settings) if settings.g is None else None
+        self.pace = _pace(settings)
+        known = Function.of(lambda x, u: ca.SX(n, 1) if settings.g is None else settings.g(x) @ u, n, m)
+        self.sensing = Sensing(settings, Function.of(self._regressors, n, m), known)
+        self.first_shared = self._first_shared()
+        self.shared = symbols(self.first_shared) | {"carried": self.sensing.carried}
+        self.dynamics = _Cautious(self.f, self._usable_g, m, self.problem)
+        self.dynamics.doubts = self.shared["gain_doubts"] if self.gain else None
+
+    def _first_shared(self) -> dict[str, Array]:
+        n, m = self.settings.n, self.settings.m
+        return {
+            "drift": np.zeros((len(self.drift.grades), n)),
+            "input_gain": np.zeros((m * len(self.gain.grades) if self.gain else 0, n)),
+            "critic": np.zeros(len(self.value.grades)),
+            "doubt": np.full(1, self.pace),
+            "history_rank": np.zeros(1),
+            "points_rank": np.zeros(1),
+            "probing": np.full(m, float(self.gain is not None)),
+            "discount": np.zeros(1),
+            "known": np.full(m, float(self.gain is None)),
+            "gain_doubts": np.zeros(m),
+            "target": self.problem.target,
+            "reach": np.ones(1),
+            "clock": np.zeros(1),
+            "ready": np.zeros(1),
+            "carried": np.r_[self.problem.target, self.sensing.first[n:]],
+        }
+
+    def _regressors(self, x: ca.SX, u: ca.SX) -> ca.SX:
+        drift = self.drift.terms.function(x)
+        return drift if self.gain is None else ca.vertcat(drift, ca.kron(self.gain.terms.function(x), u))
+
+    def f(self, x: ca.SX) -> ca.SX:
+        return self.shared["drift"].T @ self.drift.terms.function(x)
+
+    def g(self, x: ca.SX) -> ca.SX:
+        if self.gain is None:
+            assert self.settings.g is not None
+            return self.settings.g(x)
+        return self.shared["input_gain"].T @ ca.kron(self.gain.terms.function(x), ca.SX.eye(self.settings.m))
+
+    def _usable_g(self, x: ca.SX) -> ca.SX:
+        """An input is left alone until its effect stands out from the doubt."""
+        return self.g(x) if self.gain is None else self.g(x) @ ca.diag(self.shared["known"])
+
+    def _value(self, e: ca.SX, xd: ca.SX, grade: int) -> ca.SX:
+        chosen = ca.SX(ca.DM(1.0 * (self.value.grades == grade)))
+        return ca.dot(chosen * self.shared["critic"], self.value.terms.function(e, xd))
+
+    def _slope(self, e: ca.SX, xd: ca.SX) -> ca.SX:
+        """``g' grad(V)``. Higher powers may correct the core's input only within the gain margin of its loop."""
+        n, g = self.settings.n, self._usable_g(e + xd)
+        free = ca.SX.sym("e", n)
+        core, higher = (g.T @ ca.substitute(ca.gradient(self._value(free, xd, k), free), free, e) for k in (0, 1))
+        if not self.value.grades.any():
+            return core
+        R, tiny = self.problem.input_weight(e + xd, self.settings.m), 1e-12 * self.problem.typical_cost
+        effort, correction = (ca.dot(part, greedy.solve_definite(R, part)) / 4 for part in (core, higher))
+        room = _MOST_CORRECTION**2 * (self.problem.q(e) + effort) + tiny
+        return core + higher * ca.sqrt(room / (room + correction))
+
+    def policy(self, x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        """The best input to hold for a period: the value's curvature adds to ``R``, so no gain outruns the period."""
+        m, g, free = self.settings.m, self._usable_g(x), ca.SX.sym("e", self.settings.n)
+        curvature = ca.substitute(ca.hessian(self._value(free, xd, 0), free)[0], free, ca.SX.zeros(free.shape))
+        held = g.T @ curvature @ g
+        R = self.problem.input_weight(x, m) + self.settings.dt / 4 * ca.if_else(ca.mmin(ca.diag(held)) >= 0, held, 0)
+        return greedy.minimise(self._slope(x - xd, xd), self.dynamics.free_input(xd, xd_dot), R, self.problem.limits(m))
+
+    def probe(self) -> ca.SX:
+        """Tones that fade as ``g`` becomes known, and weaker ones while a large error meets a doubtful model."""
+        settings, problem, shared, m = self.settings, self.problem, self.shared, self.settings.m
+        rng = np.random.default_rng(settings.seed)
+        speeds = self.pace * settings.dt * np.outer((_TONES[1] / _TONES[0]) ** (-np.arange(m) / m), _TONES)
+        tones = ca.sum2(ca.sin(shared["clock"] * ca.DM(speeds) + rng.uniform(0, 2 * np.pi, speeds.shape)))
+        error = ca.sqrt(ca.fmin(ca.fabs(problem.q(self.sensing.x - self.sensing.xd)) / problem.typical_cost, 1))
+        nudge = 0 if settings.initial else _NUDGE * error * ca.fmin(shared["doubt"] / self.pace, 1) ** 2
+        share = nudge if self.gain is None else ca.fmax(nudge, _PROBE * shared["probing"])
+        sizes = np.minimum(problem.input_scale(m), _OF_RANGE / _PROBE * np.diff(problem.limits(m))[:, 0])
+        return settings.probing * share * sizes * tones / np.sqrt(len(_TONES) / 2)
+
+    def directions(self) -> list[ca.SX]:
+        """How the regressors change along the present error, along each state, and with each unknown input."""
+        problem, shared, sensing = self.problem, self.shared, self.sensing
+        x, xd, u, regressors = sensing.last_x, shared["target"], sensing.last_u, sensing.regressors
+        distance = ca.norm_2((x - xd) / problem.scale) + 1e-9
+        along = (regressors(x, u) - regressors(xd, u)) / distance
+        moves = ca.horzsplit(0.1 * ca.SX(np.diag(problem.scale)))
+        across = [(regressors(xd + move, u) - regressors(xd - move, u)) / 0.2 for move in moves]
+        pushes = ca.horzsplit(ca.SX(np.diag(problem.input_scale(self.settings.m)))) if self.gain else []
+        return [along, *across, *(regressors(x, push) - regressors(x, 0 * push) for push in pushes)]
+
+    def place(self, point: ca.SX, shared: dict[str, ca.SX] | None = None) -> tuple[ca.SX, ca.SX]:
+        """Automatic points close in as the error falls, and follow a set-point that is moved."""
+        n, shared = self.settings.n, shared or self.shared
+        follows = self.settings.points is None and self.problem.is_fixed
+        return shared["reach"] * point[:n], shared["target"] if follows else point[n:]
+
+    def bellman_terms(self, point: ca.SX, weight: ca.SX) -> ca.SX:
+        """The terms, their rates and the running cost, weighted; then the error's and the input's costs."""
+        n, problem, dynamics = self.settings.n, self.problem, self.dynamics
+        e, xd = ca.SX.sym("e", n), ca.SX.sym("xd", n)
+        sigma, free, R = (
+            self.value.terms.function(e, xd),
+            dynamics.free_input(xd),
+            problem.input_weight(e + xd, self.settings.m),
+        )
+        mu = -greedy.solve_definite(R, self._slope(e, xd)) / 2
+        omega = dynamics.omega(sigma, e, xd, free + mu)
+        if not problem.discount:
+            # The plant can stay on its target, even where the estimate says that it cannot quite.
+            omega -= ca.jtimes(sigma, e, ca.densify(dynamics.error_rate(ca.SX.zeros(n), xd, free)))
+        costs = ca.vertcat(problem.q(e), ca.dot(mu, R @ mu))
+        rows = weight * ca.vertcat(sigma, omega, ca.sum1(costs), costs)
+        return ca.substitute(rows, ca.vertcat(e, xd), ca.vertcat(*self.place(point)))
+
+
+def _pace(settings: Settings) -> float:
+    problem, (least, guess, most) = settings.problem, np.array(_PACES) / settings.dt
+    floor = max(problem.reference.rates.max(initial=0) if problem.reference else 0.0, problem.discount, least)
+    if settings.g is not None:
+        column = Function.of(lambda x: ca.vec(settings.g(x).T), settings.n)  # type: ignore[misc]
+        gains = values_at(column, region_states(settings, 64)).reshape(-1, settings.n, settings.m)
+        speeds = np.sqrt(((gains / problem.scale[:, None]) ** 2).sum(1).mean(0)) * problem.input_scale(settings.m)
+        guess = np.exp(np.log(speeds[speeds > 0]).mean()) if speeds.any() else guess
+    return float(min(max(guess, floor), most))

@@ -1,0 +1,162 @@
+"""One period of the law with no gains, compiled.
+
+Learning is a cycle of jobs: fit each state's equation, sum each block of points, and step the critic.
+A period does as many as its allowance of work pays for, so that none is long.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from adpkit._native.jit import call, driver
+from adpkit._online import sensing
+from adpkit._online.dense import least_eigenvalue, put
+from adpkit._online.gainless import critic
+from adpkit._online.gainless.evidence import gather
+from adpkit._online.gainless.identifier import fit
+from adpkit._online.memory import inner, matrix, record_type, vector
+from adpkit._online.sensing import fail, sense
+
+RECORD = record_type(
+    arrays=sensing.ARRAYS + "drift input_gain critic doubt discount probing history_rank points_rank ready target "
+    "reach known gain_doubts clock recent noise noise_gains scale levels row grams counts alarms misfits weights "
+    "prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares points terms "
+    "sums costs system trial hessians curvature plain sizes ranked ranked_work normalised normalised_work",
+    numbers=sensing.NUMBERS + "age noise_count memory changes job rest stride movement retreats doubt_here pace "
+    "blocks signal_count adaptive fit_work block_work",
+    kernels="sense survey bellman",
+)
+ALLOWANCE = 100_000  # Multiplications in a period, roughly.
+_NEAREST = 0.2  # Of the region: how far the points reach once the error is small.
+_STILL = 0.01
+_LONGEST_REST = 20
+_RANK_EVERY, _RANK_BISECTIONS = 64, 10
+_KNOWN, _WELL_KNOWN, _ROUGHLY_KNOWN = 0.25, 0.01, 0.1  # Deviations beside the estimate.
+
+
+def step(table: Any, records: Any, points: Any, out: Any, count: int) -> None:
+    m = numba.carray(records, 1)[0]
+    inputs, signals = int(m.inputs), int(m.signal_count)
+    results = numba.carray(out, inputs + 1 + signals)
+    if sense(m, numba.carray(points, 1), results):
+        _note(m)
+        gather(m)
+        if m.steps % _RANK_EVERY == 1:
+            _measure_ranks(m)
+        else:
+            _work(m)
+    put(results[inputs + 1 :], 1.0, vector(m.flat))
+
+
+@driver
+def ponder(records: Any, periods: int) -> None:
+    """The work of so many periods, with no new data."""
+    for _ in range(periods):
+        _work(records[0])
+    _measure_ranks(records[0])
+
+
+@inner
+def _note(m: Any) -> None:
+    recent = matrix(m.recent)
+    for k in range(len(recent) - 1, 0, -1):
+        put(recent[k], 1.0, recent[k - 1])
+    put(recent[0], 1.0, vector(m.carried))
+    vector(m.clock)[0] = m.steps
+
+
+@inner
+def _work(m: Any) -> None:
+    if m.rest > 0:
+        m.rest -= 1
+        return
+    n, blocks, spent = m.scale.columns, int(m.blocks), 0.0
+    while spent < ALLOWANCE:
+        job = int(m.job) % (n + blocks + 1)
+        m.job = (job + 1) % (n + blocks + 1)
+        if job == 0:
+            _survey(m)
+        if job < n:
+            spent += m.fit_work
+            if not fit(m, job):
+                fail(m)
+            if job == n - 1:
+                _publish(m)
+        elif job < n + blocks:
+            spent += m.block_work
+            critic.accumulate(m, job - n)
+        else:
+            if _any_known(m) and not critic.advance(m):
+                fail(m)
+            _close_cycle(m)
+            return
+
+
+@inner
+def _survey(m: Any) -> None:
+    """Move the points to where the plant is, and find the directions in which doubt matters there."""
+    target, x, scale = vector(m.target), vector(m.carried), vector(m.scale)
+    if m.steps:
+        put(target, 1.0, vector(m.extras))
+    distance = _NEAREST
+    for i in range(len(target)):
+        distance = max(distance, abs(x[i] - target[i]) / scale[i])
+    vector(m.reach)[0] = min(distance, 1.0) if m.adaptive else 1.0
+    call(m.survey, vector(m.flat), x, vector(m.directions), 1)
+
+
+@inner
+def _total(rows: Any) -> float:
+    total = 0.0
+    for k in range(len(rows)):
+        for i in range(rows.shape[1]):
+            total += rows[k, i]
+    return total
+
+
+@inner
+def _publish(m: Any) -> None:
+    """Hand the new model to the kernels, with its doubts. Directions: the error, each state, then each input."""
+    weights, variances, squares, n = matrix(m.weights), matrix(m.variances), matrix(m.squares), m.scale.columns
+    model = vector(m.flat)  # It starts with the drift's weights, and then those of g.
+    for j in range(weights.shape[1]):
+        for i in range(n):
+            model[j * n + i] = weights[i, j]
+    of_gain = _total(variances[n + 1 :])
+    m.doubt_here = np.sqrt(_total(variances[:1]))
+    vector(m.doubt)[0] = np.sqrt(_total(variances[1 : n + 1]) / n + of_gain)
+    for j in range(len(variances) - n - 1):
+        doubt = vector(m.gain_doubts)[j] = np.sqrt(_total(variances[n + 1 + j : n + 2 + j]))
+        share = doubt / (np.sqrt(_total(squares[n + 1 + j : n + 2 + j])) + 1e-300)
+        vector(m.probing)[j] = min(max((share - _WELL_KNOWN) / (_ROUGHLY_KNOWN - _WELL_KNOWN), 0.0), 1.0)
+        if share < _KNOWN:
+            vector(m.known)[j] = 1.0
+
+
+@inner
+def _any_known(m: Any) -> bool:
+    return _total(matrix(m.known)) > 0
+
+
+@inner
+def _close_cycle(m: Any) -> None:
+    if m.movement < _STILL:
+        m.rest = min(m.age // 100, _LONGEST_REST)
+    speed = np.sqrt(_total(matrix(m.squares)[1:]) / m.scale.columns + m.pace**2)
+    if m.movement < _ROUGHLY_KNOWN and vector(m.doubt)[0] < _ROUGHLY_KNOWN * speed:
+        vector(m.ready)[0] = 1.0
+
+
+@inner
+def _measure_ranks(m: Any) -> None:
+    ranked, sizes, gram = matrix(m.ranked), vector(m.sizes), matrix(m.grams)
+    for i in range(len(ranked)):
+        for j in range(i + 1):
+            ranked[i, j] = gram[i, j] / (sizes[i] * sizes[j])
+    vector(m.history_rank)[0] = least_eigenvalue(ranked, matrix(m.ranked_work), _RANK_BISECTIONS)
+    normalised, sums = matrix(m.normalised), matrix(m.sums)
+    for i in range(len(normalised)):
+        for j in range(i + 1):
+            normalised[i, j] = sums[i, j] / np.sqrt(sums[i, i] * sums[j, j] + 1e-300)
+    vector(m.points_rank)[0] = least_eigenvalue(normalised, matrix(m.normalised_work), _RANK_BISECTIONS)
