@@ -18,6 +18,8 @@ from adpkit._identify.tuning import plausible_delays
 LINEAR_PAIRS, NONLINEAR_PAIRS = 7, 4
 # Draws are this many deviations wide, so that a few of them reach past the truth along any one direction.
 LINEAR_SPREAD, NONLINEAR_SPREAD = 2.0, 1.5
+# A row with a whole family of products is already as doubtful as its form allows: no term was dropped from it.
+FAMILY_SPREAD = 1.1
 CONJECTURED_SHARE = 0.3  # Before the fit, unseen terms of one kind may make up this much of a rate.
 UNSEEN_DOUBT = 4.0
 MOST_CONJECTURED = 80
@@ -28,13 +30,19 @@ def alternatives(best: Candidate, model: Model, request: Request, seed: int) -> 
     rng = np.random.default_rng(seed)
     linear = _with_linear_terms(best, request)
     bias = linear.noise_bias()
-    found = [_model(model, linear, draw) for draw in _draws(linear, bias, LINEAR_PAIRS, LINEAR_SPREAD, rng)]
+    found = [
+        _model(model, linear, draw) for draw in _draws(linear, bias, LINEAR_PAIRS, _spreads(best, LINEAR_SPREAD), rng)
+    ]
     for delay in plausible_delays(linear) if request.delay is None else ():
         delayed = linear.nearby(delay=delay)
         found.append(_model(model, delayed, [f.coefficients - b for f, b in zip(delayed.fits, bias, strict=True)]))
     wide = _with_products(linear, request)
-    draws = _draws(wide, wide.noise_bias(), NONLINEAR_PAIRS, NONLINEAR_SPREAD, rng)
+    draws = _draws(wide, wide.noise_bias(), NONLINEAR_PAIRS, _spreads(best, NONLINEAR_SPREAD), rng)
     return found + [_model(model, wide, draw, linear.rows) for draw in draws]
+
+
+def _spreads(best: Candidate, usual: float) -> list[float]:
+    return [FAMILY_SPREAD if fit.ridge.any() else usual for fit in best.fits]
 
 
 def _with_linear_terms(best: Candidate, request: Request) -> Candidate:
@@ -71,7 +79,7 @@ def _extended(row: Row, more: dict[Term, float]) -> Row:
 
 
 def _draws(
-    candidate: Candidate, bias: Sequence[Array], pairs: int, spread: float, rng: np.random.Generator
+    candidate: Candidate, bias: Sequence[Array], pairs: int, spreads: Sequence[float], rng: np.random.Generator
 ) -> Iterator[list[Array]]:
     """Opposite pairs of coefficient sets. The correction for noise is itself taken as uncertain by half."""
     column = {term: k for k, term in enumerate(candidate.terms)}
@@ -79,11 +87,11 @@ def _draws(
     # A disturbance enters several rows at once, and so moves their coefficients together.
     normals, doubted = np.tensordot(_coupling(candidate), normals, 1), rng.normal(0, 0.5, pairs)
     steps = [
-        fit.doubt() @ own[[column[term] for term in row.terms]] + np.outer(shift, doubted)
-        for row, fit, shift, own in zip(candidate.rows, candidate.fits, bias, normals, strict=True)
+        spread * (fit.doubt() @ own[[column[term] for term in row.terms]] + np.outer(shift, doubted))
+        for row, fit, shift, own, spread in zip(candidate.rows, candidate.fits, bias, normals, spreads, strict=True)
     ]
     for k in range(pairs):
-        for sign in (spread, -spread):
+        for sign in (1, -1):
             yield [
                 fit.coefficients - shift + sign * step[:, k]
                 for fit, shift, step in zip(candidate.fits, bias, steps, strict=True)

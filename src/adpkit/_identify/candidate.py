@@ -84,8 +84,8 @@ class Candidate:
         """A small change, whitened alike so that the losses compare."""
         return replace(self, fixed_colours=self.colours, **changes)  # type: ignore[arg-type]
 
-    def reshaped(self, shape: Factor, ratio: float) -> "Candidate":
-        rows = [replace(row, terms=tuple(t.reshaped(shape, ratio) for t in row.terms)) for row in self.rows]
+    def reshaped(self, shape: Factor, number: float) -> "Candidate":
+        rows = [replace(row, terms=tuple(t.reshaped(shape, number) for t in row.terms)) for row in self.rows]
         return self.nearby(rows=rows)
 
     def noisier(self, sign: int = 1) -> "Candidate":

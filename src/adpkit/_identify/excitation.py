@@ -71,8 +71,8 @@ class Excitation:
             return None
         names = ", ".join(self.inputs[j] for j in self.lacking)
         return (
-            f"The input follows the state{' or the other inputs' * (len(self.inputs) > 1)} ({names}): under "
-            f"{LEAST_SHARE:.0%} of it stands clear of that and of the noise, so its effect cannot be told from the drift."
+            f"The input follows the state{' or the other inputs' * (len(self.inputs) > 1)} ({names}). Under "
+            f"{LEAST_SHARE:.0%} of it stands clear of that and of the noise: too little to show its effect."
         )
 
     def __str__(self) -> str:

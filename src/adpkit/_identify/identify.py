@@ -100,7 +100,7 @@ def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedP
     _refuse(None if request.g else effect_shortfall(best))
     survey, model = best.equations.survey, _model(best)
     idle = [
-        f"{excitation.inputs[j]} stays at {excitation.level[j]:g}, so the model holds only there and gives it no effect."
+        f"{excitation.inputs[j]} stays at {excitation.level[j]:g}, and the model holds only there."
         for j in excitation.idle
         if not request.g
     ]

@@ -61,9 +61,9 @@ class Term(NamedTuple):
         degree = len(self.factors) + (self.input is not None)
         return degree <= 1 and all(factor.kind == "shift" for factor in self.factors)
 
-    def reshaped(self, shape: Factor, ratio: float) -> "Term":
-        """With ``shape``'s frequency or sharpness, wherever it occurs, times ``ratio``."""
-        factors = (f._replace(number=f.number * ratio) if shape_of(f) == shape else f for f in self.factors)
+    def reshaped(self, shape: Factor, number: float) -> "Term":
+        """With ``shape``'s frequency or sharpness, wherever it occurs, set to ``number``."""
+        factors = (f._replace(number=number) if shape_of(f) == shape else f for f in self.factors)
         return self._replace(factors=tuple(factors))
 
     def name(self, states: Sequence[str], inputs: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from adpkit._errors import LearningError, Reason
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.library import DRY_FRICTION, PHASES, SATURATION, is_dry, is_natural
+from adpkit._identify.library import DRY_FRICTION, PHASES, SATURATION, SHAPE_PRICE, is_dry, is_natural, natural_shapes
 from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.survey import WIDTHS, Survey
 from adpkit._identify.terms import Factor, shapes_in
@@ -148,10 +148,14 @@ def _with_best_shape(start: Candidate, shape: Factor) -> Candidate:
         low, high, tolerance = np.clip(np.log(PHASES[0] / sweep), -0.7, 0), 0.5, 1e-4
 
     def gain(step: float) -> float:
-        return start.reshaped(shape, float(np.exp(step))).gain_over(start, start.judges)
+        return start.reshaped(shape, shape.number * float(np.exp(step))).gain_over(start, start.judges)
 
     best = _peak(gain, low, high, tolerance)
-    return start.reshaped(shape, float(np.exp(best))) if gain(best) > 0 else start
+    for natural in natural_shapes(start.equations.survey):
+        step = np.log(natural.number / shape.number)
+        if natural[:2] == shape[:2] and abs(step - best) < 0.3 and gain(step) > gain(best) - 2 * SHAPE_PRICE:
+            return start.reshaped(shape, natural.number)
+    return start.reshaped(shape, shape.number * float(np.exp(best))) if gain(best) > 0 else start
 
 
 def _peak(function: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
