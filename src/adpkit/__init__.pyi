@@ -40,3 +40,4 @@ from ._export.html import write_report as write_report
 from ._workflows.off_policy import off_policy as off_policy
 from ._workflows.tune import Tuning as Tuning
 from ._workflows.tune import tune as tune
+from . import opencontrol as opencontrol

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from adpkit._arrays import Array
 from adpkit._control.controller import Controller
 from adpkit._design.off_policy import terms
 from adpkit._design.off_policy.equations import Weighting
@@ -28,25 +29,35 @@ def designs(
     width: int | None = None,
 ) -> Iterator[Controller]:
     """At least one unchecked controller: the best on held-out data, and then ever more cautious ones."""
-    sample, refusals = Sample(task, width), []
+    for search, fit in _fits(Sample(task, width), Stop(), value_basis, policy_basis, initial):
+        yield from _controllers(search, fit)
+
+
+def weights(task: Task, stop: Stop, value_basis: Any, policy_basis: Any, initial: Any = None) -> tuple[Array, Array]:
+    """``Wc`` and ``Wa`` of ``V = Wc @ value_basis`` and the continuous policy ``Wa @ policy_basis``."""
+    solution = next(_fits(Sample(task), stop, value_basis, policy_basis, initial))[1].solution
+    critic, actor = solution.bases.split(solution.weights)
+    return critic, task.gains(actor)
+
+
+def _fits(
+    sample: Sample, stop: Stop, value_basis: Any, policy_basis: Any, initial: Any
+) -> Iterator[tuple[Search, Fit]]:
     sample.check_excitation(sample.widths(1)[0])
-    even = Weighting(sample.spread)
+    even, refusals = Weighting(sample.spread), []
     # Where the bases cannot describe the whole log, they may still describe its part near the target.
     inner = Weighting(sample.spread, float(np.quantile(even.distance(sample.errors), _INNER_SHARE)) or np.inf)
-    for weighting, notes in (even, ()), (inner, ("The fit rests on the part of the log nearest to the target.",)):
-        search = Search(sample, weighting, Stop(), initial)
+    for weighting in even, inner:
+        search = Search(sample, weighting, stop, initial)
         try:
-            fits = search.fits(terms.ladder(task, value_basis, policy_basis))
+            yield from ((search, fit) for fit in search.fits(terms.ladder(sample.task, value_basis, policy_basis)))
         except LearningError as refusal:
             refusals.append(refusal)
-            continue
-        for fit in fits:
-            yield from _controllers(search, fit, notes)
     if len(refusals) == 2:
         raise refusals[0]
 
 
-def _controllers(search: Search, fit: Fit, notes: tuple[str, ...]) -> Iterator[Controller]:
+def _controllers(search: Search, fit: Fit) -> Iterator[Controller]:
     task, bases = search.task, fit.solution.bases
     period = task.problem.dt or task.logs[0].dt
     solution = for_held_input(search.equations(bases, fit.width), search.on_whole_log(fit), period)
@@ -54,6 +65,7 @@ def _controllers(search: Search, fit: Fit, notes: tuple[str, ...]) -> Iterator[C
         f"Fitted {len(bases.critic)} value terms and {len(bases.actor)} policy terms over windows of "
         f"{fit.width} steps; the held-out Bellman error is {fit.error:.2%} of the running cost."
     )
+    notes = ["The fit rests on the part of the log nearest to the target."] * (search.weighting.focus < np.inf)
     logged = Domain.around(search.sample.errors, task.problem.scale)
     widest = logged.widened(fit, task)
     yield controller(solution, widest, period, (summary, *notes))

@@ -2,10 +2,7 @@
 
 With the slope ``b = g' grad V``, the logged input ``mu`` and a policy ``k`` (both less the free input), it is
 
-    dV/dt - discount V + b' (k - mu) + q + k' R k = 0.
-
-The rate is a difference of samples and the rest is taken in the middle of each step, which leaves no
-residual at all for a linear plant under a held input.
+    dV/dt - discount V + b' (k - mu) + q + k' R k = 0
 """
 
 from collections.abc import Iterable, Sequence
@@ -39,15 +36,15 @@ class Weighting(NamedTuple):
 
 
 class Equations:
-    """A weighted row for each window of ``width`` steps. A policy is a (steps, m) array for each of ``pieces``."""
+    """A weighted row for each window of ``width`` steps. A policy is a (nodes, m) array for each of ``pieces``."""
 
     def __init__(self, pieces: Sequence[Piece], bases: Bases, width: int, weighting: Weighting) -> None:
         self.bases, self.width, self.task = bases, width, bases.task
         self.pieces = [piece for piece in pieces if piece.windows(width)]
         self._windows = [windows for piece in pieces if (windows := piece.windows(width))]
-        self.actor = [bases.actor.function(*piece.middle) for piece in self.pieces]
+        self.actor = [bases.actor.function(*piece.nodes) for piece in self.pieces]
         self._weight = np.ones((1, 1))
-        self._weight = weighting(self.mean(weighting.distance(piece.middle[0])[:, None] for piece in self.pieces))
+        self._weight = weighting(self.mean(weighting.distance(piece.nodes[0])[:, None] for piece in self.pieces))
         parts = [
             (windows.mean(values), windows.derivative(values))
             for piece, windows in zip(self.pieces, self._windows, strict=True)
@@ -57,10 +54,10 @@ class Equations:
         self.rate = rise - self.task.problem.discount * self.level
         self._driven = self._actor_times([piece.mu for piece in self.pieces])
 
-    def mean(self, by_step: Iterable[Array]) -> Array:
-        """The rows for a (steps, columns) array for each piece."""
-        pairs = zip(self._windows, by_step, strict=True)
-        return self._weight * np.vstack([w.over_steps(values[w.rows][: len(w.t) - 1]) for w, values in pairs])
+    def mean(self, by_node: Iterable[Array]) -> Array:
+        """The rows for a (nodes, columns) array for each piece."""
+        triples = zip(self.pieces, self._windows, by_node, strict=True)
+        return self._weight * np.vstack([piece.mean(windows, values) for piece, windows, values in triples])
 
     def derivative(self, by_sample: Iterable[Array]) -> Array:
         """The rows for the rate of a (samples, columns) array for each piece."""

@@ -1,6 +1,5 @@
 """The policy for an input that is held for a period, and so acts half a period late."""
 
-import casadi as ca
 import numpy as np
 
 from adpkit._design.off_policy.equations import Equations
@@ -25,7 +24,6 @@ def for_held_input(equations: Equations, solution: Solution, period: float) -> S
             ridge[:terms] = rms(rate - table @ fit) ** 2 * bases.actor.prior(fit[:terms])
         fits.append(fit)
     drift, push = np.split(np.array(fits), [terms], axis=1)
-    R = ca.evalf(task.problem.input_weight(task.problem.target, task.m)).full()
-    change = np.linalg.solve(np.eye(task.m) + period / 4 * push @ np.linalg.inv(R), period / 2 * drift)
+    change = np.linalg.solve(np.eye(task.m) + period / 4 * push @ np.linalg.inv(task.R), period / 2 * drift)
     critic, actor = bases.split(solution.weights)
     return Solution.of(bases, critic, actor + change.T)

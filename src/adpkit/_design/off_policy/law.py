@@ -88,9 +88,7 @@ def _tamed(features: Features, weights: Array, domain: Domain) -> Callable[[ca.S
 def _policy_text(task: Task, actor: Array, names: list[str]) -> list[str]:
     inputs, free = task.logs[0].inputs, "" if task.problem.discount else "steady input + "
     x = ca.SX.sym("x", task.n)
-    R = task.problem.input_weight(x, task.m)
-    if ca.depends_on(R, x):
+    if ca.depends_on(task.problem.R(x), x):
         slopes = (f"b{j + 1} = {as_text(column, names)}" for j, column in enumerate(actor.T))
         return [f"({', '.join(inputs)}) = {free}(-R(x)^-1 b / 2)", *slopes]
-    gains = -np.linalg.solve(ca.evalf(R).full(), actor.T) / 2
-    return [f"{name} = {free}({as_text(row, names)})" for name, row in zip(inputs, gains, strict=True)]
+    return [f"{name} = {free}({as_text(row, names)})" for name, row in zip(inputs, task.gains(actor), strict=True)]

@@ -21,16 +21,25 @@ _VISITED = 2000
 
 
 class Piece:
-    """``e`` and ``xd`` are at the samples. The rest is in the middle of each step, and ``mu = u - free``."""
+    """``e`` and ``xd`` are at the samples. The rest is at the ``nodes``, where ``mu = u - free``.
+
+    Under a held input the nodes are the middles of the steps, which leaves no residual at all for a linear
+    plant. Under a smooth one they are the samples.
+    """
 
     def __init__(self, task: Task, log: Log, first_target: Array) -> None:
         self.task, self.log = task, log
         self.xd = task.targets_along(log, first_target)
         self.e = log.x - self.xd
-        self.x, self.middle = step_means(log.x), (step_means(self.e), step_means(self.xd))
-        q, self.free, R = np.split(task.costs(*self.middle), [1, 1 + task.m], axis=1)
+        self._is_smooth = log.hold == "linear" and not task.delay
+        if self._is_smooth:
+            self.x, self.nodes, u = log.x, (self.e, self.xd), log.u
+        else:
+            self.x, self.nodes = step_means(log.x), (step_means(self.e), step_means(self.xd))
+            u = Windows(log, np.zeros(1, np.intp), len(log) - 1).inputs(task.delay)
+        q, self.free, R = np.split(task.costs(*self.nodes), [1, 1 + task.m], axis=1)
         self.q, self.R = q[:, 0], R.reshape(-1, task.m, task.m)
-        self.mu = Windows(log, np.zeros(1, np.intp), len(log) - 1).inputs(task.delay) - self.free
+        self.mu = u - self.free
         self._windows: dict[int, Windows | None] = {}
 
     def windows(self, width: int) -> Windows | None:
@@ -38,6 +47,13 @@ class Piece:
             blocks = window_blocks([self.log], width, overlap=_OVERLAP, lead=self.task.delay, rows=4 * _PIECE_ROWS)
             self._windows[width] = next(blocks, None)
         return self._windows[width]
+
+    def mean(self, windows: Windows, values: Array) -> Array:
+        """Of values at the nodes. Those of a smooth log lose the trapezoid rule's leading error too."""
+        values = values[windows.rows]
+        if self._is_smooth:
+            return windows.mean(values) - self.log.dt**2 / 12 * windows.second_derivative(values)
+        return windows.over_steps(values[: len(windows.t) - 1])
 
     def greedy(self, slope: Array) -> Array:
         return self.task.improve(slope, self.x, self.free)
@@ -62,7 +78,7 @@ class Sample:
 
     def __init__(self, task: Task, width: int | None = None) -> None:
         self.task, self.pieces = task, list(pieces(task, task.sample))
-        self.errors, targets = (np.vstack(part) for part in zip(*(p.middle for p in self.pieces), strict=True))
+        self.errors, targets = (np.vstack(part) for part in zip(*(p.nodes for p in self.pieces), strict=True))
         self.spread = np.sqrt(np.mean(self.errors**2, axis=0))
         stride = 1 + len(targets) // _VISITED
         self.visited = self.errors[::stride], targets[::stride]

@@ -113,12 +113,12 @@ class Search:
         start = Solution.of(bases, bowl, np.zeros((len(bases.actor), self.task.m)))
         if self.initial is None:
             return start, equations.greedy(start.weights), 2 * fastest
-        return start, [self.initial(piece.x, piece.middle[1]) - piece.free for piece in used], 0.0
+        return start, [self.initial(piece.x, piece.nodes[1]) - piece.free for piece in used], 0.0
 
     def _from_guide(self, equations: Equations, guide: Solution) -> tuple[Solution, list[Array], float]:
         bases, probes = equations.bases, self.task.probes
         start = Solution.of(bases, bases.critic.fit(guide.value(*probes)), bases.actor.fit(guide.slope(*probes)))
-        return start, [piece.greedy(guide.slope(*piece.middle)) for piece in equations.pieces], 0.0
+        return start, [piece.greedy(guide.slope(*piece.nodes)) for piece in equations.pieces], 0.0
 
     def _beats(self, fit: Fit, other: Fit) -> bool:
         if other.width != fit.width:

@@ -41,6 +41,15 @@ class Task:
     def m(self) -> int:
         return len(self.logs[0].inputs)
 
+    @cached_property
+    def R(self) -> Array:
+        """At the target."""
+        return ca.evalf(self.problem.input_weight(self.problem.target, self.m)).full()
+
+    def gains(self, actor: Array) -> Array:
+        """The policy's weights, shape (m, terms), for the slope's, shape (terms, m), where ``R`` is constant."""
+        return -np.linalg.solve(self.R, actor.T) / 2
+
     def free_input(self, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         return ca.SX(self.m, 1) if self.steady is None else self.steady(xd, xd_dot)
 
