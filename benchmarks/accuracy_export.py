@@ -25,10 +25,9 @@ STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion"
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-Os"]
 EXPORT = """
 import sys, adpkit
-for path in sys.argv[1:]:
-    controller = adpkit.load(path + "/controller.json")
-    for precision in "double", "float":
-        adpkit.export_c(controller, f"{path}/{precision}", precision=precision)
+controller = adpkit.load(f"{sys.argv[1]}/controller.json")
+for precision in "double", "float":
+    adpkit.export_c(controller, f"{sys.argv[1]}/{precision}", precision=precision)
 """
 # Lets adpkit's simulator call the C in place of its own code.
 BRIDGE = """
@@ -97,7 +96,7 @@ KINDS: dict[str, Callable[[], Case]] = {
     "diesel": lambda: solved("diesel"),
     "observer": delayed_servo,
     "learn": lambda: from_log(adp.learn, "pendulum"),
-    "off_policy": lambda: from_log(adp.off_policy, "cosine"),
+    "off_policy": lambda: from_log(adp.off_policy, "pendulum"),
     "online": lambda: snapshot("cosine_tracking", published=False),
     "published": lambda: snapshot("linear_tracking", published=True),
     "qube": qube,
@@ -110,11 +109,10 @@ def run(*command: Any, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def export_elsewhere(controllers: dict[Path, adp.Controller]) -> None:
-    """Fill each folder's ``double`` and ``float`` from a process that has only the saved file."""
-    for folder, controller in controllers.items():
-        adp.save(controller, folder / "controller.json")
-    run(sys.executable, "-c", EXPORT, *controllers)
+def export_elsewhere(folder: Path, controller: adp.Controller) -> None:
+    """Fill the folders ``double`` and ``float`` from a process that has only the saved file."""
+    adp.save(controller, folder / "controller.json")
+    run(sys.executable, "-c", EXPORT, folder)
 
 
 class Compiled:
@@ -188,7 +186,7 @@ def main() -> None:
         controller, plant = KINDS[kind]()
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            export_elsewhere({folder: controller})
+            export_elsewhere(folder, controller)
             print(
                 f"{kind:12}{(folder / 'controller.json').stat().st_size / 1000:9.0f}{len(controller.loop.memory):8}"
                 f"{largest_difference(folder / 'double', controller, plant):14.1e}"

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import math
 import re
 import shutil
@@ -35,9 +36,13 @@ def own(law=lambda x: -3 * x, verdict=PASSED, **settings):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    cases = {kind: (tmp_path_factory.mktemp(kind), *campaign.KINDS[kind]()) for kind in KINDS}
-    campaign.export_elsewhere({folder: controller for folder, controller, _ in cases.values()})
-    return cases
+    @functools.cache
+    def export(kind):
+        folder, (controller, plant) = tmp_path_factory.mktemp(kind), campaign.KINDS[kind]()
+        campaign.export_elsewhere(folder, controller)
+        return folder, controller, plant
+
+    return export
 
 
 def check_against_python(folder, controller, plant):
@@ -57,29 +62,27 @@ def check_on_a_cortex_m4(folder):
 @needs("gcc")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_c_of_a_reloaded_controller_matches_the_original(exported, kind):
-    check_against_python(*exported[kind])
+    check_against_python(*exported(kind))
 
 
 @needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize("kind", KINDS)
 def test_float_code_needs_no_double_arithmetic_on_a_cortex_m4(exported, kind):
-    check_on_a_cortex_m4(exported[kind][0])
+    check_on_a_cortex_m4(exported(kind)[0])
 
 
 @needs("gcc")
 @needs("arm-none-eabi-gcc")
-def test_the_qube(real_logs, tmp_path):
-    controller, plant = campaign.qube()
-    campaign.export_elsewhere({tmp_path: controller})
-    check_against_python(tmp_path, controller, plant)
-    check_on_a_cortex_m4(tmp_path)
+def test_the_qube(real_logs, exported):
+    check_against_python(*exported("qube"))
+    check_on_a_cortex_m4(exported("qube")[0])
 
 
 @needs("gcc")
 @pytest.mark.parametrize("precision", ["double", "float"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_bad_measurement_gives_a_code_and_a_safe_input_and_leaves_the_state(exported, tmp_path, precision, bad):
-    controller = exported["observer"][1]
+    controller = exported("observer")[1]
     adp.export_c(controller, tmp_path, precision=precision)
     compiled = Compiled(tmp_path, controller)
     assert compiled.step([0.1]) != 0 and compiled.status == 0
@@ -123,7 +126,7 @@ def test_each_operation_means_the_same_in_c_numpy_and_casadi(tmp_path, precision
 @needs("g++")
 def test_two_controllers_link_into_one_cpp_program(exported, tmp_path):
     adp.export_c(own(), tmp_path, "fan")
-    adp.export_c(exported["observer"][1], tmp_path, "arm", "float")
+    adp.export_c(exported("observer")[1], tmp_path, "arm", "float")
     (tmp_path / "sketch.cpp").write_text(
         '#include "fan.h"\n#include "arm.h"\n#include "arm.h"\n'
         "int main() { fan_state a; arm_state b; fan_init(&a); arm_init(&b); double y = 1; float z[ARM_MEASURED] = {};\n"
@@ -157,7 +160,7 @@ def test_users_text_stays_in_its_comment(tmp_path_factory, pieces):
 
 
 def test_the_header_states_the_signals_the_period_and_the_region(exported):
-    header, code = ((exported["observer"][0] / "float" / name).read_text() for name in ("ctl.h", "ctl.c"))
+    header, code = ((exported("observer")[0] / "float" / name).read_text() for name in ("ctl.h", "ctl.c"))
     for fact in "y[0]  angle", "xd[1]  speed", "every 0.01", "region -0.5 to 0.5", "u[0]  volts: limits -3 to 3":
         assert fact in header
     assert "y[1]" not in header and "double" not in header + code
@@ -201,8 +204,9 @@ def test_a_callback_is_refused_by_name(tmp_path):
         adp.export_c(own(table_lookup), tmp_path)
 
 
-def test_float_is_refused_where_it_is_too_coarse(tmp_path):
-    far_from_zero = own(lambda x, xd: xd - x, setpoint=[1e7])
+@pytest.mark.parametrize("target", [{"setpoint": [1e7]}, {"targets": [(0, 1e7)]}])
+def test_float_is_refused_where_it_is_too_coarse(tmp_path, target):
+    far_from_zero = own(lambda x, xd: xd - x, **target)
     with pytest.raises(adp.InputError, match="too coarse"):
         adp.export_c(far_from_zero, tmp_path, precision="float")
     assert len(adp.export_c(far_from_zero, tmp_path)) == 3

@@ -159,6 +159,7 @@ def test_other_layouts_of_the_same_json_load(tmp_path):
         (lambda text: text.replace(b'"version":1', b'"version":2'), "version 2, newer .* upgrade"),
         (lambda text: text.replace(b'"version":1', b'"version":"1"'), "no version"),
         (lambda text: text + b" " * envelope.MAX_BYTES, "too large"),
+        (lambda text: b"[" + b"[]," * 2**20 + b"[]]", "too large"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, change, message):

@@ -1,3 +1,4 @@
+import math
 import multiprocessing
 import os
 import subprocess
@@ -104,6 +105,17 @@ def test_a_script_needs_no_main_guard_and_gets_its_controllers_back(tmp_path):
     )
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("once\n[2.0, 3.0]\n", "")
+
+
+def test_functions_that_cannot_be_traced_travel_both_ways():
+    plant = adp.Plant(lambda x: [math.sin(x[0])], lambda x: 1, states=1, inputs=1)
+    problem = adp.Problem(1, 1, [(-1, 1)], dt=0.01)
+    controller = adp.Controller.from_function(lambda x: -3 * math.tanh(x[0]), problem, inputs=1)
+    expected = adp.simulate(plant, controller, [1], 1).cost, controller.K
+    with ThreadPoolExecutor(1) as executor:
+        table = adp.sweep(lambda: (adp.simulate(plant, controller, [1], 1).cost, controller), executor=executor)
+    cost, copy = table.value[0]
+    assert copy is not controller and (cost, copy.K) == expected and copy.policy.untraced
 
 
 def test_many_quick_calls_keep_their_order():

@@ -39,6 +39,9 @@ class Callback(ca.Callback):
         self.address = ctypes.cast(self._entry, ctypes.c_void_p).value
         CALLBACKS[self.name()] = self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Callback, (self.function, *self.sizes, self.why)
+
     def _from_native(self, source: Any, target: Any) -> None:
         values: Any = np.nan
         if not _pending.__dict__:

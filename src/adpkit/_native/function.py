@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import casadi as ca
@@ -11,6 +11,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._native.callback import CALLBACKS
 from adpkit._native.kernel import Kernel
+from adpkit._native.tape import expression
 
 
 class Function:
@@ -61,3 +62,16 @@ class Function:
         """A sentence for each Python function that this one calls back, naming it and the cause."""
         names = (callee.name() for callee in self.graph.find_functions())
         return tuple(dict.fromkeys(CALLBACKS[name].why for name in names if name in CALLBACKS))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self.untraced:
+            return vars(self)
+        # CasADi cannot read back a graph that calls Python, so it travels as a tape.
+        tape = self.kernel.tape
+        callbacks = {node.detail: CALLBACKS[node.detail] for node in tape.nodes if node.operation == "call"}
+        return {"build": partial(expression, tape, self.shape, callbacks), "sizes": self.sizes, "shape": self.shape}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "build" in state:
+            state = vars(Function.of(state["build"], *state["sizes"], shape=state["shape"]))
+        vars(self).update(state)

@@ -1,6 +1,6 @@
 """An expression as a flat list of scalar operations: the source of native code, C and saved files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import casadi as ca
@@ -13,6 +13,7 @@ _NAMES = (
     " and or if_else_zero"
 )
 OPERATIONS = {getattr(ca, f"OP_{name.upper()}"): name for name in _NAMES.split()} | {ca.OP_CONSTPOW: "pow"}
+_CODES = {name: code for code, name in OPERATIONS.items()} | {"pow": ca.OP_POW}
 
 
 class Node(NamedTuple):
@@ -39,6 +40,28 @@ def record(inputs: Sequence[ca.SX], outputs: Sequence[ca.SX]) -> Tape:
     nodes = {Node("input", (), place): place for place in range(source.numel())}
     results = _replay(ca.Function("tape", [source], [target]), list(nodes.values()), nodes)
     return Tape(list(nodes), results)
+
+
+def expression(tape: Tape, shape: tuple[int, ...], callbacks: Mapping[str, Any], *inputs: ca.SX) -> ca.SX:
+    """The reverse of ``record``, for one output of ``shape``. ``callbacks`` has the function for each call's key."""
+    entries, values = joined(inputs).nonzeros(), list[ca.SX]()
+    for operation, indices, detail in tape.nodes:
+        operands = [values[i] for i in indices]
+        if operation == "input":
+            values.append(entries[detail])
+        elif operation == "const":
+            values.append(ca.SX(detail))
+        elif operation == "call":
+            values.append(callbacks[detail](ca.vertcat(*operands)))
+        elif operation == "result":
+            values.append(operands[0][detail])
+        else:
+            values.append((ca.SX.unary if len(operands) == 1 else ca.SX.binary)(_CODES[operation], *operands))
+    return laid_out(ca.vertcat(ca.SX(0, 1), *(values[i] for i in tape.outputs)), shape)
+
+
+def laid_out(column: ca.SX, shape: tuple[int, ...]) -> ca.SX:
+    return ca.reshape(column, shape[1], shape[0]).T if len(shape) == 2 else column
 
 
 def joined(parts: Sequence[ca.SX]) -> ca.SX:

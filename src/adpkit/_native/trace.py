@@ -14,6 +14,7 @@ from adpkit._native.callback import Callback
 from adpkit._native.function import Function
 from adpkit._native.rebind import rebind
 from adpkit._native.symbols import from_matrix, to_matrix
+from adpkit._native.tape import laid_out
 
 Shape = tuple[int, ...]
 # The user's units are unknown, so a trace is checked across magnitudes.
@@ -60,11 +61,7 @@ def _check_shape(found: Shape, wanted: Shape | None, name: str) -> None:
 
 
 def _reshaped(function: Function, shape: Any) -> Function:
-    return Function.of(lambda *a: _laid_out(ca.vec(function(*a).T), shape), *function.sizes, shape=shape)
-
-
-def _laid_out(column: ca.SX, shape: Shape) -> ca.SX:
-    return ca.reshape(column, shape[1], shape[0]).T if len(shape) == 2 else column
+    return Function.of(lambda *a: laid_out(ca.vec(function(*a).T), shape), *function.sizes, shape=shape)
 
 
 def _sample(function: Callable[..., Any], sizes: Sequence[int], name: str) -> list[tuple[list[Array], Array]]:
@@ -116,7 +113,7 @@ class _CalledBack(Function):
 
         callback = Callback(flat, sum(sizes), int(np.prod(shape)), why)
         inputs = [ca.SX.sym("a", size) for size in sizes]
-        super().__init__(inputs, _laid_out(callback(ca.vertcat(*inputs)), shape), shape)
+        super().__init__(inputs, laid_out(callback(ca.vertcat(*inputs)), shape), shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _CalledBack, self._recipe

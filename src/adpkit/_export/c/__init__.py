@@ -13,7 +13,7 @@ from adpkit._control.loop import Status
 from adpkit._control.report import Report
 from adpkit._errors import InputError, LearningError, Reason
 from adpkit._export.c import source
-from adpkit._export.c.vectors import Vectors
+from adpkit._export.c.vectors import Vectors, check_single_precision
 from adpkit._export.operations import refuse_callbacks
 from adpkit._files import write_atomically
 from adpkit._model.plant import Plant
@@ -75,7 +75,7 @@ def export_c(
     report, single = _passing_report(controller, plant), precision == "float"
     vectors = Vectors.of(controller, single)
     if single:
-        vectors.check_single_precision(controller)
+        check_single_precision(controller)
     context = _context(controller, single) | {"name": name, "NAME": name.upper(), "report": report, "vectors": vectors}
     templates = _templates(single)
     texts = {path: templates.get_template(template).render(context) for path, template in paths.items()}

@@ -11,9 +11,10 @@ from adpkit._export.operations import VOCABULARY
 from adpkit._model import sampling
 from adpkit._native.tape import Tape
 
-_RUNS, _STEPS = 16, 24
-_REACH = 0.1  # Of the region: near the target, where rounding tells most and inputs are seldom at their limits.
-_TOLERANCE = {False: 1e-9, True: 1e-2}  # Of the input's range over these runs, by whether precision is single.
+_RUNS = 16
+_STEPS = 12  # Few, because with no plant to answer it, a controller that is unstable alone magnifies rounding.
+_NEAR = 0.1  # Of the region: where rounding tells most, and inputs are seldom at their limits.
+_TOLERANCE = {False: 1e-9, True: 1e-2}  # Of the input's range over the runs, by whether precision is single.
 
 
 @dataclass(frozen=True)
@@ -25,36 +26,41 @@ class Vectors:
     tolerance: Array
 
     @classmethod
-    def of(cls, controller: Controller, single: bool) -> "Vectors":
+    def of(cls, controller: Controller, single: bool, reach: float = _NEAR, xd: Array | None = None) -> "Vectors":
+        """Errors of up to ``reach`` times the region, from ``xd`` or else from the loop's own target."""
         problem = controller.problem
-        errors = _REACH * sampling.inside(problem.region, _RUNS)
-        fading = np.cos(np.linspace(0, 1, _STEPS))[:, None, None]
-        y = (problem.target + fading * errors)[..., : len(controller.measured)]
-        u = np.stack([_run(controller, rows) for rows in y.swapaxes(0, 1)], axis=1)
+        errors = reach * np.cos(np.linspace(0, 0.5, _STEPS))[:, None, None] * sampling.inside(problem.region, _RUNS)
+        y = (errors + (problem.target if xd is None else xd))[..., : len(controller.measured)]
+        loops = [controller.start() for _ in range(_RUNS)]
+        u = np.array([[loop.step(row, xd) for loop, row in zip(loops, rows, strict=True)] for rows in y])
         rounding = 16 * np.finfo(np.float32 if single else np.float64).eps * np.abs(u).max((0, 1))
         return cls(y, u, _TOLERANCE[single] * np.ptp(u, axis=(0, 1)) + rounding)
 
-    def check_single_precision(self, controller: Controller) -> None:
-        error = np.abs(_run_in_single(controller, self.y) - self.u).max((0, 1))
-        for name, found, allowed in zip(controller.inputs, error, self.tolerance, strict=True):
+
+def check_single_precision(controller: Controller) -> None:
+    """Near the target, over the whole region, and near the target that is farthest from zero."""
+    problem = controller.problem
+    cases: list[tuple[float, Array | None]] = [(_NEAR, None), (1.0, None)]
+    if not problem.is_fixed:
+        cases.append((_NEAR, max(problem.sample_targets(32), key=lambda xd: np.abs(xd / problem.scale).sum())))
+    for reach, xd in cases:
+        exact = Vectors.of(controller, True, reach, xd)
+        error = np.abs(_run_in_single(controller, exact.y, xd) - exact.u).max((0, 1))
+        for name, found, allowed in zip(controller.inputs, error, exact.tolerance, strict=True):
             if not found <= allowed:
                 raise InputError(
-                    f"A float is too coarse for this controller: near the target, rounding moves {name} by "
-                    f'{found:.3g}, where {allowed:.3g} would do no harm. Use precision="double", or measure '
-                    "each state from a point near its target, in units of about its size."
+                    f"A float is too coarse for this controller: rounding moves {name} by {found:.3g}, where "
+                    f'{allowed:.3g} would do no harm. Use precision="double", or measure each state from a point '
+                    "near its target, in units of about its size."
                 )
 
 
-def _run(controller: Controller, y: Array) -> Array:
-    loop = controller.start()
-    return np.array([loop.step(row) for row in y])
-
-
-def _run_in_single(controller: Controller, y: Array) -> Array:
-    loop, runs = controller.loop, y.shape[1]
-    memory, no_target, u = np.tile(loop.memory[:, None], runs), np.zeros((sum(loop.step.sizes[2:]), runs)), []
+def _run_in_single(controller: Controller, y: Array, xd: Array | None) -> Array:
+    loop, rest = controller.loop, np.zeros(controller.problem.n)
+    target = np.r_[rest if xd is None else xd, rest, xd is not None, False]
+    memory, targets, u = np.tile(loop.memory[:, None], _RUNS), np.tile(target[:, None], _RUNS), []
     for rows in y:
-        result = evaluate(loop.step.kernel.tape, np.vstack([memory, rows.T, no_target]), np.float32)
+        result = evaluate(loop.step.kernel.tape, np.vstack([memory, rows.T, targets]), np.float32)
         memory = result[: len(memory)]
         u.append(result[len(memory) : -1].T)
     return np.array(u)

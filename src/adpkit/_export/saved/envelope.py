@@ -13,6 +13,8 @@ from adpkit._files import write_atomically
 
 FORMAT, VERSION = "adpkit", 1
 MAX_BYTES = 32 * 2**20
+_MOST_CONTAINERS = 2**20  # An empty list takes three bytes in a file, but far more time and memory to parse.
+_LIMITS = f"{MAX_BYTES >> 20} MiB and a million lists"
 
 
 class NeedsFunction(InputError):
@@ -21,18 +23,19 @@ class NeedsFunction(InputError):
 
 def write_file(path: str | os.PathLike[str], content: dict[str, Any]) -> Path:
     document = {"format": FORMAT, "version": VERSION, "sha256": _checksum(content), **content}
-    text = json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
-    if len(text) > MAX_BYTES:
-        raise InputError(f"The file would be over {MAX_BYTES >> 20} MiB, which load refuses; use smaller bases.")
-    return write_atomically(path, text)
+    data = json.dumps(document, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+    if _is_too_large(data):
+        raise InputError(f"The file would be too large to load: the limits are {_LIMITS}. Use smaller bases.")
+    return write_atomically(path, data)
 
 
 def read_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The ``content`` that ``write_file`` was given."""
+    data = _first_bytes(path, MAX_BYTES + 1)
+    if _is_too_large(data):
+        raise InputError(f"{path} is too large to be a saved controller: the limits are {_LIMITS}.")
     try:
-        content = json.loads(_bytes(Path(path)))
-    except InputError:
-        raise
+        content = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise _damaged(path, f"it is not JSON ({error})") from None
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
@@ -67,12 +70,15 @@ def _damaged(path: str | os.PathLike[str], cause: object) -> InputError:
     return InputError(f"{path} is damaged: {str(cause)[:300].rstrip('.')}. Restore it from a copy, or save it again.")
 
 
-def _bytes(path: Path) -> bytes:
+def _is_too_large(data: bytes) -> bool:
+    return len(data) > MAX_BYTES or data.count(b"[") + data.count(b"{") > _MOST_CONTAINERS
+
+
+def _first_bytes(path: str | os.PathLike[str], count: int) -> bytes:
+    if not os.path.isfile(path):
+        raise InputError(f"There is no file at {path}; check the path.")
     try:
-        if not path.is_file():
-            raise InputError(f"There is no file at {path}; check the path.")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is too large to be a saved controller: the limit is {MAX_BYTES >> 20} MiB.")
-        return path.read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import casadi as ca
@@ -11,10 +11,9 @@ from adpkit._errors import InputError
 from adpkit._export.operations import VOCABULARY, refuse_callbacks
 from adpkit._native.function import Function
 from adpkit._native.kernel import Kernel
-from adpkit._native.tape import OPERATIONS, Node, Tape
+from adpkit._native.tape import Node, Tape, expression
 
 MAX_ARGUMENTS = 1_000_000  # Scalars. They take no room in a file, so its size does not bound them.
-_CODES = {name: code for code, name in OPERATIONS.items()} | {"pow": ca.OP_POW}
 
 
 def encode_function(function: Function, name: str) -> dict[str, Any]:
@@ -61,7 +60,7 @@ def _operation(text: str, known: int, name: str) -> Node:
 
 
 class Deferred(Function):
-    """``Function.of``, put off until the expression is needed."""
+    """``Function.of`` for what calls no Python, put off until the expression is needed."""
 
     def __init__(self, build: Callable[..., ca.SX], sizes: tuple[int, ...], shape: tuple[int, ...]) -> None:
         self._build, self.sizes, self.shape = build, sizes, shape
@@ -70,12 +69,16 @@ class Deferred(Function):
     def graph(self) -> ca.Function:
         return Function.of(self._build, *self.sizes).graph
 
+    @property
+    def untraced(self) -> tuple[str, ...]:
+        return ()
+
 
 class _Loaded(Deferred):
     """Its native code comes straight from the file's operations, so it rounds as the original did."""
 
     def __init__(self, sizes: tuple[int, ...], shape: tuple[int, ...], steps: list[Node], results: list[int]) -> None:
-        super().__init__(partial(_expression, steps, results, shape), sizes, shape)
+        super().__init__(self._expression, sizes, shape)
         self._steps, self._results = steps, results
 
     @cached_property
@@ -83,18 +86,5 @@ class _Loaded(Deferred):
         inputs = [Node("input", (), place) for place in range(sum(self.sizes))]
         return Kernel.of_tape(Tape(inputs + self._steps, self._results), len(inputs))
 
-    @property
-    def untraced(self) -> tuple[str, ...]:
-        return ()
-
-
-def _expression(steps: list[Node], results: list[int], shape: tuple[int, ...], *arguments: ca.SX) -> ca.SX:
-    values = [entry for argument in arguments for entry in argument.nonzeros()]
-    for operation, operands, constant in steps:
-        if operands:
-            apply = ca.SX.unary if len(operands) == 1 else ca.SX.binary
-            values.append(apply(_CODES[operation], *(values[i] for i in operands)))
-        else:
-            values.append(ca.SX(constant))
-    column = ca.vertcat(ca.SX(0, 1), *(values[i] for i in results))
-    return ca.reshape(column, shape[1], shape[0]).T if len(shape) == 2 else column
+    def _expression(self, *inputs: ca.SX) -> ca.SX:
+        return expression(self.kernel.tape, self.shape, {}, *inputs)
