@@ -97,8 +97,8 @@ KINDS: dict[str, Callable[[], Case]] = {
     "observer": delayed_servo,
     "learn": lambda: from_log(adp.learn, "pendulum"),
     "off_policy": lambda: from_log(adp.off_policy, "pendulum"),
-    "online": lambda: snapshot("cosine_tracking", published=False),
-    "published": lambda: snapshot("linear_tracking", published=True),
+    "online": lambda: snapshot("linear_tracking", published=False),
+    "published": lambda: snapshot("cosine_tracking", published=True),
     "qube": qube,
 }
 

@@ -66,7 +66,7 @@ def decode_learner(data: Record, functions: Mapping[str, Any]) -> OnlineLearner:
 
 def _setting(state: Record, problem: Problem, name: str, value: Any) -> Any:
     """A basis or a first controller, in the form that a learner keeps it in."""
-    absent = dict.fromkeys(("g", "drift_basis", "value_basis", "points", "law", "initial"))
+    absent: Record = dict.fromkeys(("g", "drift_basis", "value_basis", "points", "law", "initial"))
     arguments = absent | {key: state[key] for key in ("dt", "states", "inputs", "probing", "seed")} | {name: value}
 
     def expand() -> Function:

@@ -124,8 +124,8 @@ def read(value: Any, schema: Any, where: str) -> Any:
         schema = {list: [NUMBERS], bool: bool}.get(type(value), float)
     if schema is float and (type(value) is int or value in _NOT_FINITE):
         return float(value)
-    kind = schema if isinstance(schema, type) else type(schema)
-    if type(value) is not kind or (kind is int and value < 0):
+    kind: Any = schema if isinstance(schema, type) else type(schema)
+    if kind is not type(value) or (kind is int and value < 0):
         raise InputError(f"{where} must be {_WORDS[kind]}")
     if kind is list:
         is_plain = schema[0] in (float, str) and set(map(type, value)) <= {schema[0]}
