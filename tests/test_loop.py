@@ -223,3 +223,18 @@ def test_the_loop_does_not_depend_on_units(exponents):
         return adp.simulate(rig(1), deployed(model, problem), 0.7 * state, 3 * time, noise=0.01 * length).u / force
 
     assert inputs(*10.0 ** np.array(exponents)) == pytest.approx(inputs(1, 1, 1, 1), abs=1e-3)
+
+
+def test_no_load_is_cancelled_through_an_input_that_vanishes_at_the_target():
+    def bilinear(load):
+        return adp.Plant(lambda x: load - x, lambda x: [x], states=1, inputs=1)
+
+    controller = deployed(bilinear(0), adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.01, integral=True))
+    assert np.abs(adp.simulate(bilinear(0.01), controller, [0], 10).u).max() < 0.1
+    assert "no integral action" in controller.notes[-1]
+
+
+def test_positions_that_do_not_reveal_the_other_states_are_refused():
+    apart = adp.Plant(lambda x: [-x[0], x[1]], lambda x: [[1], [1]], states=2, inputs=1, sensor=ENCODER)
+    with pytest.raises(adp.InputError, match=r"\['x2'\] must be the speeds of \['x1'\]"):
+        deployed(apart, BALANCE)

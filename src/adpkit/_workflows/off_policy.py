@@ -19,7 +19,7 @@ from adpkit._model.target import resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
 from adpkit._verify.verdict import certified
-from adpkit._workflows.pipeline import _named_states, _wants_integral, check_problem
+from adpkit._workflows.pipeline import check_problem, tuning_for, wants_integral
 from adpkit._workflows.refusals import proposing_experiment
 
 
@@ -85,13 +85,13 @@ def off_policy(
     plant = identify(logs, problem=problem, seed=seed)
     with proposing_experiment(logs, problem, seed), progress("Learning from the log"):
         resolved, notes = resolve_target(plant, problem, fitted=True, near=plant.visited.mean(0))
-        resolved = resolved.replace(integral=_wants_integral(problem, False))
+        resolved = resolved.replace(integral=wants_integral(problem, False))
         steady = Function.of(ErrorDynamics.of(plant, resolved).free_input, plant.n, plant.n)
         if initial is not None and not isinstance(initial, Controller):
             initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
         task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed)
         found = designs(task, value_basis=value_basis, policy_basis=policy_basis, initial=initial, width=width)
-        tuning = Tuning(model_error=plant.held_out_error, named=_named_states(plant, problem))
+        tuning = tuning_for(plant, problem)
         return _first_that_passes(found, plant, tuning, notes, seed)
 
 

@@ -1,6 +1,6 @@
 """From a model to a checked controller: the steps that ``solve`` and ``learn`` share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array
 from adpkit._control.controller import Controller
 from adpkit._design import hjb
 from adpkit._design.loop import Tuning, deploy, design_model
@@ -36,28 +35,33 @@ def checked_controller(plant: Plant, problem: Problem, value_basis: Any, initial
     """Resolve the target, design the policy, build the loop and judge it."""
     fit, model = plant if isinstance(plant, IdentifiedPlant) else None, design_model(plant)
     resolved, notes = resolve_target(plant, problem, fitted=bool(fit), near=fit.visited.mean(0) if fit else None)
-    resolved = resolved.replace(integral=_wants_integral(problem, bool(fit)), dt=_period(model, resolved))
-    tuning = Tuning(model_error=_misfit(fit) if fit else 0.0, named=_named_states(plant, problem))
+    resolved = resolved.replace(integral=wants_integral(problem, bool(fit)), dt=_period(model, resolved))
     with progress("Designing the controller"):
         designed = hjb.design(model, resolved, value_basis=value_basis, initial=initial, seed=seed)
-    designed = replace(designed, notes=(*notes, *designed.notes))
-    refusals: list[LearningError] = []
+    loops = (
+        (deploy(_with_idle_inputs(replace(policy, notes=(*notes, *policy.notes)), fit), plant, tuning), change)
+        for policy, tuning, change in _ever_more_cautious(designed, model, tuning_for(plant, problem), problem.integral)
+    )
     with progress("Checking the loop"):
-        for candidate, settings, change in _ever_more_cautious(designed, model, tuning, problem.integral, notes):
-            if refusals:
-                note = f"The first design was refused ({refusals[0].reason}), so this one has {change}."
-                candidate = replace(candidate, notes=(note, *candidate.notes))
-            try:
-                return certified(deploy(_with_idle_inputs(candidate, fit), plant, settings), plant, seed=seed)
-            except LearningError as refusal:
-                refusals.append(refusal)
-            if refusals[0].reason not in _CURABLE:
-                break
+        return first_that_passes(loops, plant, seed)
+
+
+def first_that_passes(candidates: Iterable[tuple[Controller, str]], plant: Plant, seed: int) -> Controller:
+    """Each candidate comes with what it has that the first has not. If all fail, the first one's refusal stands."""
+    refusals: list[LearningError] = []
+    for candidate, change in candidates:
+        why = [f"The first design was refused ({first.reason}), so this one has {change}." for first in refusals[:1]]
+        try:
+            return certified(replace(candidate, notes=(*why, *candidate.notes)), plant, seed=seed)
+        except LearningError as refusal:
+            refusals.append(refusal)
+        if refusals[0].reason not in _CURABLE:
+            break
     raise refusals[0]
 
 
 def _ever_more_cautious(
-    designed: Controller, model: Plant, tuning: Tuning, integral: bool | None, notes: list[str]
+    designed: Controller, model: Plant, tuning: Tuning, asked_integral: bool | None
 ) -> Iterator[tuple[Controller, Tuning, str]]:
     """Each design to try, with its loop's tuning and what sets it apart from the first."""
     yield designed, tuning, ""
@@ -68,21 +72,28 @@ def _ever_more_cautious(
     observer = ["lighter filtering"] * bool(np.any(model.sensor.noise) or np.any(model.sensor.quantum))
     if calmer or observer:
         yield designed, tuning, " and ".join(calmer + observer)
-    policy = []
     with suppress(LearningError):  # Not every problem has an LQR.
         if designed.method != "LQR":
-            designed, policy = (
-                replace(lqr_controller(model, problem, designed.dt), notes=tuple(notes)),
-                ["LQR's policy"],
+            yield (
+                lqr_controller(model, problem, designed.dt),
+                tuning,
+                " and ".join(["LQR's policy", *calmer, *observer]),
             )
-    if policy:
-        yield designed, tuning, " and ".join(policy + calmer + observer)
-    if problem.integral and integral is None:
-        change = " and ".join([*policy, *observer, "no integral action, so a constant load leaves an offset"])
+    if problem.integral and asked_integral is None:
+        change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
         yield replace(designed, problem=problem.replace(integral=False)), tuning, change
 
 
-def _wants_integral(problem: Problem, fitted: bool) -> bool:
+def tuning_for(plant: Plant, problem: Problem) -> Tuning:
+    """From the problem as the user gave it, which still knows the states that its set-point names."""
+    keys = problem.setpoint if problem.is_partial else ()
+    named = tuple(i for i, name in enumerate(plant.states) if name in keys or i in keys)
+    if not isinstance(plant, IdentifiedPlant):
+        return Tuning(named=named)
+    return Tuning(named=named, model_error=np.sqrt(np.maximum(plant.held_out.error**2 - plant.held_out.noise**2, 0)))
+
+
+def wants_integral(problem: Problem, fitted: bool) -> bool:
     if problem.integral is not None:
         return bool(problem.integral)
     # A discounted optimum keeps an error on purpose.
@@ -96,16 +107,6 @@ def _period(model: Plant, problem: Problem) -> float | None:
             if model.delay > _DELAY_PERIODS * default_period(model, problem):
                 return model.delay / _DELAY_PERIODS
     return problem.dt
-
-
-def _misfit(fit: IdentifiedPlant) -> Array:
-    """The share of each fitted rate that is unexplained, and is not the sensors' noise."""
-    return np.sqrt(np.maximum(fit.held_out.error**2 - fit.held_out.noise**2, 0))
-
-
-def _named_states(plant: Plant, problem: Problem) -> tuple[int, ...]:
-    keys = problem.setpoint if problem.is_partial else ()
-    return tuple(i for i, name in enumerate(plant.states) if name in keys or i in keys)
 
 
 def _with_idle_inputs(controller: Controller, fit: IdentifiedPlant | None) -> Controller:

@@ -57,7 +57,7 @@ def _against(controller: Controller, plant: Plant, x: ca.SX, xd: ca.SX, xd_dot: 
 
 
 class _Loop:
-    """Its memory is the next sample's estimate, the resting band's own, the target's shift, and the inputs still on their way."""
+    """Its memory holds the next sample's estimate, the resting band, the target's shift and the inputs on their way."""
 
     def __init__(self, controller: Controller, plant: Plant, tuning: Tuning) -> None:
         self.controller, self.plant, self.problem = controller, plant, controller.problem
@@ -65,10 +65,10 @@ class _Loop:
         self.local = local = Local.of(controller, model)
         self.dynamics, self.flow = ErrorDynamics.of(model, self.problem), Flow(model, self.problem, local)
         self.equilibrium = Equilibrium(model, self.problem, local, tuning.named)
-        shift = self.equilibrium.shift_per_rate * (local.is_stable and not self.problem.discount)
+        shift = self.equilibrium.shift_per_rate * (local.can_bear_loads and not self.problem.discount)
         tuner = Tuner(plant, local, shift, tuning)
         gains = tuner.filter()
-        if self.problem.integral and local.is_stable:
+        if self.problem.integral and local.can_bear_loads:
             gains = tuner.add_integral(gains)
         self.observer = Observer(gains, local, tuner.settling_periods(gains))
         self.shifts, self.queued = bool(shift.any()), int(np.ceil(local.delay))
@@ -108,7 +108,7 @@ class _Loop:
         if gains.integral_rate:
             yield f"Integral action removes a constant load, with a time constant of {dt / gains.integral_rate:.3g}."
         elif self.problem.integral:
-            yield "There is no integral action: it needs a loop whose linearisation at the target is stable."
+            yield "There is no integral action: at the target, g vanishes or the linearised loop is not stable."
 
     def _waiting(self, queue: ca.SX, age: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> list[Held]:
         """The inputs that have yet to act, oldest first. At the start, the steady input stands in for them."""

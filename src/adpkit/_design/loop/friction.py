@@ -7,7 +7,7 @@ from adpkit._design.loop.local import Local
 from adpkit._model.plant import Plant
 from adpkit._native.function import Function
 
-# Integral action first rests within the smaller of these shares: of the offset that friction can hold, and of the region.
+# The narrowest band is the smaller of these shares: of the offset that friction can hold, and of the region.
 _OF_DEAD_BAND, _OF_REGION = 0.25, 0.002
 _FREE_CROSSINGS = 2  # An ordinary transient makes as many.
 

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from adpkit._arrays import Array
 from adpkit._control.controller import Controller
+from adpkit._model import sampling
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 
@@ -27,6 +28,7 @@ class Local:
     effort: Array
     dt: float
     delay: float
+    loses_grip: bool  # Whether g has a lower rank at the target than around it.
 
     @classmethod
     def of(cls, controller: Controller, model: Plant) -> "Local":
@@ -35,7 +37,9 @@ class Local:
         effort = np.minimum(np.linalg.norm(K, axis=1) / np.sqrt(3), np.ptp(problem.limits(model.m), axis=1) / 2)
         effort = np.where(effort > 0, effort, problem.input_scale(model.m))
         A, B = linear.A * scale / scale[:, None] * dt, linear.B * effort / scale[:, None] * dt
-        return cls(A, B, K / effort[:, None], scale, effort, dt, round(model.delay / dt, 6))
+        around = model.g.once(problem.target + sampling.inside(problem.region, 1)[0]) * effort / scale[:, None] * dt
+        loses_grip = bool(np.linalg.matrix_rank(B) < np.linalg.matrix_rank(np.nan_to_num(around)))
+        return cls(A, B, K / effort[:, None], scale, effort, dt, round(model.delay / dt, 6), loses_grip)
 
     def exponentials(self, span: float) -> tuple[Array, Array, Array]:
         """What ``span`` periods make of the state, of a constant rate, and of a rate that grows from 0 to 1."""
@@ -58,6 +62,11 @@ class Local:
     @cached_property
     def is_stable(self) -> bool:
         return bool(np.abs(np.linalg.eigvals(self.closed_loop)).max() < 1 - 1e-9)
+
+    @property
+    def can_bear_loads(self) -> bool:
+        """Whether a small load calls for only a small change of the input and the target."""
+        return self.is_stable and not self.loses_grip
 
     @cached_property
     def bandwidth(self) -> float:

@@ -9,6 +9,7 @@ from scipy import linalg
 from adpkit._arrays import Array
 from adpkit._design.loop.local import Local
 from adpkit._design.loop.target import speeds_of
+from adpkit._errors import InputError
 from adpkit._model.plant import Plant
 
 _ALLOWANCE = 0.05  # Of each rate: no rig stays as it was logged.
@@ -61,6 +62,11 @@ class Tuner:
         self.plant, self.local, self.tuning = plant, local, tuning
         sensor, n = plant.sensor, plant.n
         self.measured = p = sensor.measured(n)
+        if p < n and np.linalg.matrix_rank(local.A[:p, p:]) < p:
+            raise InputError(
+                f"With positions alone, {list(plant.states[p:])} must be the speeds of {list(plant.states[:p])}, but "
+                "f does not say so. List the positions first and then their speeds, or measure the whole state."
+            )
         self.rounding = sensor.quantum / local.scale[:p] / np.sqrt(12)
         self.noise = np.maximum(sensor.noise / local.scale[:p], self.rounding)
         self.C, self.driven = np.eye(p, n), np.eye(n)[:, n - p :]
