@@ -11,6 +11,7 @@ from scipy.linalg import solve_continuous_are
 
 import adpkit
 from adpkit.cli import main, settings
+from adpkit.cli.console import in_shell_terms
 from adpkit.cli.demo import _fresh_folder
 
 A, B = np.array([[0, 1.0], [-4, -1]]), np.array([[0], [2.0]])
@@ -207,6 +208,14 @@ def test_a_mistake_in_the_settings_is_named(run, text, message):
     Path("bad.toml").write_text(text)
     code, printed = run("learn run.csv -c bad.toml")
     assert code == 2 and "bad.toml" in printed and message in printed
+
+
+def test_remedies_are_given_as_flags():
+    message = "Use region=[(-0.5, 1), (-2, 2)], or starts=. Give decimal=\",\" or angles={'shaft': 4096}, at t=3."
+    assert (
+        in_shell_terms(message)
+        == 'Use --region -0.5:1,-2:2, or --starts. Give --decimal "," or --angles shaft=4096, at t=3.'
+    )
 
 
 def test_an_input_is_safe_under_another_name(run):

@@ -51,10 +51,12 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **placement: 
 
 def as_png(draw: Callable[..., Any]) -> bytes:
     """What ``draw(ax=figure)`` draws. It opens no window, and leaves pyplot's figures alone."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure, file = Figure(layout="constrained"), io.BytesIO()
+    figure, file = Figure(layout="constrained", dpi=110), io.BytesIO()
+    canvas = FigureCanvasAgg(figure)
     figure.set_gid(SIGNATURE)
     draw(ax=figure)
-    figure.savefig(file, format="png", dpi=110, metadata={"Software": SIGNATURE})
+    canvas.print_png(file, metadata={"Software": SIGNATURE})  # Unlike savefig, this draws only once.
     return file.getvalue()

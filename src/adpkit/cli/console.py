@@ -15,14 +15,11 @@ if TYPE_CHECKING:
 
 DONE, BAD_INPUT, REFUSED = 0, 2, 3
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_FLAGS = "time_unit|time|states|positions|inputs|sheet|decimal|encoding|setpoint|starts|targets|input_limits|delay"
-_IN_SHELL_TERMS = {
-    r"angles=\{'(.*)': (\d+)\}": lambda found: f"--angles {found[1]}={found[2]}",
-    rf"(?<=[ (])({_FLAGS}|dt(?==[ .]))=(?=(\S?))": lambda found: (
-        f"--{found[1].replace('_', '-')}{' ' * (found[2] not in '.,)')}"
-    ),
-    r" The signal is in this error's \.partial\[\"experiment\"\]\.": "",
-}
+_ARGUMENT = re.compile(
+    r"(?<=[ (])(time_unit|time|states|positions|inputs|angles|sheet|decimal|encoding|region|setpoint|starts|targets"
+    r"|input_limits|delay|dt(?== in place| \(the period))=(\[\(.*?\)\]|\{.*?\}|[\"'].*?[\"']|)"
+)
+_WHERE_THE_SIGNAL_IS = re.compile(r" The signal is in this error's \.partial\S*")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -51,7 +48,7 @@ def refuse(error: LearningError, as_json: bool, files: Mapping[str, Path] | None
     message, report = in_shell_terms(str(error)), error.partial.get("report")
     say(f"Refused ({error.reason}): {message}", sys.stderr)
     data = {"reason": error.reason, "message": message, "report": report and report_data(report)}
-    return finish(str(report or ""), data, as_json, files or {}, REFUSED)
+    return finish(in_shell_terms(str(report or "")), data, as_json, files or {}, REFUSED)
 
 
 def report_data(report: "Report") -> dict[str, Any]:
@@ -60,9 +57,17 @@ def report_data(report: "Report") -> dict[str, Any]:
 
 def in_shell_terms(message: str) -> str:
     """With the library's arguments spelled as flags."""
-    for pattern, replacement in _IN_SHELL_TERMS.items():
-        message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
-    return message
+    return _ARGUMENT.sub(_as_flag, _WHERE_THE_SIGNAL_IS.sub("", message))
+
+
+def _as_flag(found: re.Match[str]) -> str:
+    name, value = found.groups()
+    if value.startswith("["):
+        value = ",".join(":".join(pair) for pair in re.findall(r"\((.*?), (.*?)\)", value))
+    elif value.startswith("{"):
+        value = re.sub("[{}'\"]", "", value).replace(": ", "=").replace(", ", ",")
+    is_followed = value or found.string[found.end() :][:1] not in " .,;)"
+    return f"--{name.replace('_', '-')}{' ' * bool(is_followed)}{value}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -58,7 +58,9 @@ def verify(
         adpkit.write_report(dataclasses.replace(controller, verdict=result, plant=None), report, log=data, title=title)
     facts = {"reason": result.failures[0].reason, "message": result.verdict} if result.failures else {}
     code = console.DONE if result.passed else console.REFUSED
-    return console.finish(str(result), facts | {"report": console.report_data(result)}, as_json, files, code)
+    return console.finish(
+        console.in_shell_terms(str(result)), facts | {"report": console.report_data(result)}, as_json, files, code
+    )
 
 
 def _with_names(columns: dict[str, Any], controller: "adpkit.Controller") -> dict[str, Any]:

@@ -70,6 +70,8 @@ class Overview:
             scale = 1.0 if clock.clock.stamped else time_scale
             self.step = scale * float(np.median(clock.steps))
             self._values[:, self._drawn.index(self.time)] *= scale
+            if self.step <= 0:
+                raise InputError(f"{table.heading}: {clock.name!r} stands still or falls; give dt= in place of time=.")
 
     def _read(self, table: Table, group: list[int]) -> None:
         kept, seen = [], 0
