@@ -2,6 +2,7 @@ import datetime
 import re
 import tracemalloc
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +108,16 @@ def test_variants_combine_wherever_the_blocks_end(tmp_path_factory, separator, m
         assert_clean(read(tmp_path_factory.mktemp("log"), content))
 
 
+def write_hdf5_mat(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name in NAMES:
+            file[f"run/{name}"] = FRAME[name].values[None]
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
 WRITERS = {
+    "hdf5.mat": write_hdf5_mat,
     "columns.mat": lambda path: scipy.io.savemat(path, {name: FRAME[name].values[:, None] for name in NAMES}),
     "rows.MAT": lambda path: scipy.io.savemat(path, {"title": "x", **FRAME.to_dict("list")}, appendmat=False),
     "structure.mat": lambda path: scipy.io.savemat(path, {"run": FRAME.to_dict("list")}),

@@ -103,20 +103,42 @@ def open_mat(path: Path, decimal: str | None) -> ArrayTable:
     try:
         variables = loadmat(path, simplify_cells=True, appendmat=False)
     except NotImplementedError:
-        raise InputError(f"{path} is a version 7.3 MAT file. Save it again with save(name, '-v7').") from None
+        variables = _hdf5_variables(path)  # Version 7.3.
     return ArrayTable(str(path), [item for item in variables.items() if not item[0].startswith("__")], decimal)
 
 
 def open_npz(path: Path, decimal: str | None) -> ArrayTable:
     with ZipFile(path) as packed:
-        if sum(member.file_size for member in packed.infolist()) > MAX_BYTES:
-            raise InputError(f"{path} unpacks to over {MAX_BYTES / 1e9:g} GB. Save only the signals that are needed.")
+        _check_bytes(path, sum(member.file_size for member in packed.infolist()))
     variables = {}
     with np.load(path, allow_pickle=False) as archive:
         for name in archive.files:
             with suppress(ValueError):  # A pickled object is never loaded.
                 variables[name] = archive[name]
     return ArrayTable(str(path), variables.items(), decimal)
+
+
+def _hdf5_variables(path: Path) -> dict[str, Any]:
+    import h5py
+
+    with h5py.File(path) as file:
+        items: dict[str, Any] = {}
+        file.visititems(items.__setitem__)
+        numeric = {
+            name.replace("/", "."): item
+            for name, item in items.items()
+            if isinstance(item, h5py.Dataset)
+            and item.dtype.kind in "fiu"
+            and item.attrs.get("MATLAB_class") != b"char"
+            and not (name.startswith("#") or item.external or item.is_virtual)  # MATLAB's own, or in other files.
+        }
+        _check_bytes(path, sum(item.nbytes for item in numeric.values()))
+        return {name: item[()].T for name, item in numeric.items()}
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} unpacks to over {MAX_BYTES / 1e9:g} GB. Save only the signals that are needed.")
 
 
 def _as_arrow(vector: Any) -> pa.Array:
