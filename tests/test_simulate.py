@@ -115,3 +115,11 @@ def test_a_controller_is_batched_and_gives_its_gain():
     np.testing.assert_allclose(LINEAR(x), -x @ K.T, atol=1e-14)
     np.testing.assert_allclose(LINEAR.K, K)
     assert not LINEAR.report.passed
+
+
+def test_a_run_does_not_depend_on_how_many_groups_follow_it():
+    starts = np.random.default_rng(0).uniform(-1, 1, (5000, 1))
+    many = adp.simulate(INTEGRATOR, scalar(lambda x: -x), starts, 1)
+    np.testing.assert_allclose(many.x, 0.9 ** np.arange(11)[:, None, None] * starts, rtol=1e-12)
+    noisy = [adp.simulate(INTEGRATOR, scalar(lambda x: -x), starts[:count], 1, noise=0.1).x for count in (64, 5000)]
+    np.testing.assert_array_equal(noisy[0], noisy[1][:, :64])

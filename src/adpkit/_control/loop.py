@@ -97,6 +97,7 @@ class Loop:
         self.memory, self._y, self._xd, self._xd_dot, self._given = np.split(self._in, np.cumsum(sizes[:-1]))
         self._next_memory, self._u = self._out[: sizes[0]], self._out[sizes[0] : -1]
         self.memory[:] = graph.memory
+        self._flags = False, False
         self._kernel = kernel  # Owns the code.
         self._run = kernel.routine(1).bind(np.empty(0), self._in, self._out)
 
@@ -116,17 +117,19 @@ class Loop:
             If a value is not finite. The loop's memory stays as it was.
         """
         fill(self._y, y, "y")
-        self._given[0], self._given[1] = xd is not None, xd_dot is not None
+        flags = xd is not None, xd_dot is not None
+        if flags != self._flags:
+            self._given[:] = self._flags = flags
         if xd is not None:
             fill(self._xd, xd, "xd")
         if xd_dot is not None:
             fill(self._xd_dot, xd_dot, "xd_dot")
         self._run()
-        if self._out[-1]:
+        if self._out.item(-1):
             raise_pending()
             cause = "must be finite" if self._out[-1] == Status.BAD_MEASUREMENT else "are too far from the region"
             raise InputError(f"y, xd and xd_dot {cause}: y = {y}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor.")
-        self.memory[:] = self._next_memory
+        self.memory[...] = self._next_memory
         return self._u.copy()
 
 
@@ -134,7 +137,7 @@ def fill(buffer: Array, value: Any, name: str) -> None:
     """Copy a vector in, quickly if it is right. A scalar or a shorter vector must not broadcast."""
     try:
         if len(value) == len(buffer):
-            buffer[:] = value
+            buffer[...] = value
             return
     except (TypeError, ValueError):
         pass

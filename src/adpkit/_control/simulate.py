@@ -1,8 +1,11 @@
 """Simulation of a controller or a learner on a plant."""
 
 import copy
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,7 @@ MAX_STEPS = 10**9
 MAX_KEPT_VALUES = 5 * 10**8
 _DEFAULT_KEPT_SAMPLES = 2 * 10**6
 _SIDE_BY_SIDE = 64
+_GROUPS_A_THREAD = 8  # That are set up at a time.
 _CHUNK = 20_000  # Periods between progress updates, and chances to interrupt.
 
 
@@ -144,48 +148,45 @@ def simulate(
     kept = np.r_[np.arange(0, steps, every), steps]
 
     world = World(plant, problem, moving=xd0 is not None, scheduled=targets is not None)
-    group = _SIDE_BY_SIDE if isinstance(runnable, Controller) else 1
-    chunk = every * max(1, _CHUNK // every)
-    table = None
-    with progress("Simulating", -(-len(starts) // group) * -(-steps // chunk)) as tick:
-        for first in range(0, len(starts), group):
-            these = slice(first, first + group)
-            own = runnable if x0.ndim == 1 or isinstance(runnable, Controller) else copy.deepcopy(runnable)
-            runs = Runs(
-                world,
-                own,
-                starts[these],
-                first_targets[these],
-                noise=noise,
-                quantum=quantum,
-                seed=[seed, first],
-            )
-            table = np.empty((len(kept), len(starts), runs.width)) if table is None else table
-            _run(runs, steps, every, chunk, added, targets, table, first, tick)
-    assert table is not None
+    width = _SIDE_BY_SIDE if isinstance(runnable, Controller) else 1
+    firsts, chunk = range(0, len(starts), width), every * max(1, _CHUNK // every)
+
+    def begin(first: int) -> Runs:
+        these = slice(first, first + width)
+        own = runnable if x0.ndim == 1 or isinstance(runnable, Controller) else copy.deepcopy(runnable)
+        return Runs(world, own, starts[these], first_targets[these], noise=noise, quantum=quantum, seed=[seed, first])
+
+    def advance(step: int, first: int) -> None:
+        schedules = (None if rows is None else rows[step : step + chunk] for rows in (added, targets))
+        groups[first].advance_into(table[step // every :], first, min(chunk, steps - step), every, *schedules)
+        tick()
+
+    threads = _threads(world, runnable, len(firsts))
+    with progress("Simulating", len(firsts) * -(-steps // chunk)) as tick, ThreadPoolExecutor(threads) as pool:
+        for wave in range(0, len(firsts), threads * _GROUPS_A_THREAD):
+            groups = {first: begin(first) for first in firsts[wave : wave + threads * _GROUPS_A_THREAD]}
+            if not wave:
+                table, shapes = np.empty((len(kept), len(starts), groups[0].width)), groups[0].stepper.signals
+            for step in range(0, steps, chunk):
+                list((pool.map if threads > 1 else map)(partial(advance, step), groups))
+            for first, runs in groups.items():
+                _finish(table[:, first : first + width], runs.now)
     record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m)
-    signals = _named(record.signals, runs)
+    signals = _named(record.signals, shapes)
     return Simulation(kept * dt, record.x, record.xd, record.u, record.cost, signals, plant.states, plant.inputs)
 
 
-def _run(
-    runs: Runs,
-    steps: int,
-    every: int,
-    chunk: int,
-    added: Array | None,
-    targets: Array | None,
-    table: Array,
-    column: int,
-    tick: Callable[[], None],
-) -> None:
-    for first in range(0, steps, chunk):
-        schedules = (None if rows is None else rows[first : first + chunk] for rows in (added, targets))
-        runs.advance_into(table[first // every :], column, min(chunk, steps - first), every, *schedules)
-        tick()
-    own, now = table[:, column : column + runs.count], runs.now
-    own[-1] = own[-2]
-    own[-1, :, : now.shape[1]] = now
+def _threads(world: World, runnable: Runnable, groups: int) -> int:
+    """Compiled runs share the cores. A user's Python function is only ever called from the user's thread."""
+    if groups == 1 or not isinstance(runnable, Controller):
+        return 1
+    calls_python = world.kernel.calls_python or runnable.loop.step.kernel.calls_python
+    return 1 if calls_python else min(groups, os.cpu_count() or 1)
+
+
+def _finish(table: Array, now: Array) -> None:
+    table[-1] = table[-2]
+    table[-1, :, : now.shape[1]] = now
 
 
 def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Problem:
@@ -232,9 +233,9 @@ def _targets(value: Any, steps: int, dt: float, n: int) -> Array | None:
     return None if rows is None else np.pad(rows, [(0, 0), (0, 2 * n - rows.shape[1])])
 
 
-def _named(columns: Array, runs: Runs) -> dict[str, Array]:
+def _named(columns: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
     signals, first = {}, 0
-    for name, shape in runs.stepper.signals.items():
+    for name, shape in shapes.items():
         size = int(np.prod(shape))
         signals[name] = columns[..., first : first + size].reshape(columns.shape[:-1] + shape)
         first += size

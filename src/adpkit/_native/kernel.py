@@ -17,6 +17,7 @@ from adpkit._native.tape import Tape, joined, record
 LANES = 4  # Eight run a fifth faster, and take twice as long to compile.
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
+_UNCHECKED = ctypes.CFUNCTYPE(None)
 _NOTHING = np.empty(0)
 
 
@@ -34,13 +35,18 @@ class Routine:
 
     def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
         self._owner, self._table, self.code = owner, np.array(table), _SIGNATURE(address)
+        self._bare = _UNCHECKED(address)
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data
 
     def bind(self, shared: Array, points: Array, out: Array, count: int = 1) -> Callable[[], None]:
         """A call on these very arrays, with the least overhead. Follow it with ``raise_pending``."""
-        pointers = (array.ctypes.data_as(ctypes.c_void_p) for array in (self._table, shared, points, out))
-        return partial(self.code, *pointers, ctypes.c_int64(count))
+        arrays = self._table, shared, points, out
+        pointers = (ctypes.c_void_p.from_param(array.ctypes.data) for array in arrays)
+        # With its arguments converted beforehand and no types to check, a call takes half as long.
+        call = partial(self._bare, *pointers, ctypes.c_int64.from_param(count))
+        vars(call)["arrays"] = arrays  # Keeps them alive.
+        return call
 
 
 class Kernel:
@@ -72,6 +78,10 @@ class Kernel:
             engine = compile_code(code)
             self._routines[lanes] = Routine(engine.get_function_address("kernel"), engine, table)
         return self._routines[lanes]
+
+    @property
+    def calls_python(self) -> bool:
+        return any(node.operation == "call" for node in self.tape.nodes)
 
     def handle(self, count: int) -> int:
         return self.routine(count).handle
