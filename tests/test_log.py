@@ -69,16 +69,12 @@ def test_windows_are_exact_for_a_delayed_integrator(width, delay, rows, seed):
     log = Log(np.r_[t, t], np.r_[x, 7 - x], np.r_[u, -u], breaks=[150])
     blocks = list(window_blocks([log], width, lead=delay, rows=rows))
     for block in blocks:
-        np.testing.assert_allclose(
-            block.derivative(block.x), block.over_steps(block.inputs(delay)), atol=1e-6
-        )
+        np.testing.assert_allclose(block.derivative(block.x), block.over_steps(block.inputs(delay)), atol=1e-6)
     assert sum(map(len, blocks)) == len(next(window_blocks([log], width, lead=delay)))
 
 
 def test_windows_of_a_sine_obey_its_equation():
     t = np.cumsum(np.random.default_rng(0).uniform(0.005, 0.015, 500))
     (block,) = window_blocks([Log(t, np.sin(2 * t), t)], 40)
-    np.testing.assert_allclose(
-        block.derivative(block.x)[:, 0], block.mean(2 * np.cos(2 * t[block.rows])), atol=2e-4
-    )
+    np.testing.assert_allclose(block.derivative(block.x)[:, 0], block.mean(2 * np.cos(2 * t[block.rows])), atol=2e-4)
     np.testing.assert_allclose(block.second_derivative(block.x), -4 * block.mean(block.x), atol=1e-3)

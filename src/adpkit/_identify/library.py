@@ -13,13 +13,14 @@ from adpkit._identify.terms import Factor, Term, linear
 
 NATURAL_RATES = (1.0, np.pi / 180)  # An angle in radians or in degrees needs no frequency fitted.
 HARMONICS = (1, 2, 4)
+LEAST_SWEEP, FULL_SWEEP = 0.4, 2.5  # The phase over which a plain wave, and any other, must be seen.
 PHASES = (1.5, 3.0, 4.5, 6.5, 9.0, 12.0)  # Trial frequencies, as the phase that they sweep over the log.
 # Widths of tanh terms, as shares of the state's spread: the trials, and the range of each use.
 TANH_WIDTHS, DRY_FRICTION, SATURATION = (0.02, 0.1, 1.0), (0.005, 0.3), (0.3, 5.0)
 NONLINEAR_PRICE = 8.0
 SHAPE_PRICE = 5.0
 FRICTION_PRICE = 20.0  # High, since a sharp term rules the model at rest, where a controller spends its time.
-MOST_TERMS_OF_A_KIND = 600
+MOST_TERMS_OF_A_KIND = 300
 
 
 def affine_terms(survey: Survey, inputs: Iterable[int]) -> list[Term]:
@@ -60,13 +61,13 @@ def natural_shapes(survey: Survey) -> list[Factor]:
         for rate in NATURAL_RATES
         for harmonic in HARMONICS
         # Over a small sweep a sine is a polynomial, and over a huge one it is noise.
-        if (0.4 if harmonic == 1 else 2.5) < harmonic * rate * np.ptp(survey.x[:, i])
+        if (LEAST_SWEEP if harmonic == 1 else FULL_SWEEP) < harmonic * rate * survey.span[i]
         and harmonic * rate * np.median(np.abs(np.diff(survey.x[:, i]))) < 0.5
     ]
 
 
 def trial_shapes(survey: Survey) -> list[Factor]:
-    spans = np.ptp(survey.x, axis=0)
+    spans = survey.span
     waves = [Factor("sin", i, p / spans[i]) for i in _possible_angles(survey) if spans[i] for p in PHASES]
     reversing = [i for i in survey.fitted if survey.x[:, i].min() < 0 < survey.x[:, i].max()]
     return waves + [Factor("tanh", i, 1 / (w * survey.spread[i])) for i in reversing for w in TANH_WIDTHS]
@@ -94,7 +95,10 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> 
         kinds += [(waves, extra), (with_inputs(waves, inputs), extra + SHAPE_PRICE)]
         for others in (states, squares)[: 1 + natural]:
             pairs = [(a.factors, b.factors) for a in others for b in waves]
-            kinds.append(([Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_], extra + SHAPE_PRICE))
+            products = [
+                Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_ and _sweep(survey, b[0]) > FULL_SWEEP
+            ]
+            kinds.append((products, extra + SHAPE_PRICE))
     # Nothing that bends like a cubic is cheaper than one, so a sine is chosen only where it does better.
     return {
         term: NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra + _harmonic_price(term)
@@ -102,6 +106,10 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> 
         if len(terms) <= MOST_TERMS_OF_A_KIND
         for term in terms
     }
+
+
+def _sweep(survey: Survey, wave: Factor) -> float:
+    return wave.number * survey.span[wave.index_]
 
 
 def _harmonic_price(term: Term) -> float:

@@ -1,7 +1,7 @@
 """Fitted coefficients as the functions and the text of a plant."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import casadi as ca
@@ -36,7 +36,8 @@ class Model:
     rig: Rig
     rows: Sequence[Equation]
     delay: float
-    conjectured: Sequence[Equation] = field(default=())
+    conjectured: Sequence[Equation] = ()
+    straight_beyond: Array | None = None  # A box, (2, n), outside which the model goes on along its tangent.
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `Plant`."""
@@ -46,6 +47,9 @@ class Model:
             more_f, more_g = self._assembled(self.conjectured, x)
             fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(rig.centre)) * ca.DM(1 / rig.reach)) ** 2)
             f, g = f + fade * more_f, g + fade * more_g
+        if self.straight_beyond is not None:
+            edge = ca.fmin(ca.fmax(x, self.straight_beyond[0]), self.straight_beyond[1])
+            f, g = (_tangent(part, x, edge) for part in (f, g))
         friction = [
             Friction(i, -value, 1 / term.factors[0].number)
             for i, row in enumerate(self.rows)
@@ -82,3 +86,9 @@ class Model:
             return ca.sparsify(ca.DM(weights * [term.input == input for term in terms])) @ values
 
         return part(None), ca.horzcat(*map(part, range(len(self.rig.inputs))))
+
+
+def _tangent(value: ca.SX, x: ca.SX, point: ca.SX) -> ca.SX:
+    step = ca.SX.sym("step", x.numel())
+    line = value + ca.reshape(ca.jtimes(ca.vec(value), x, step), value.shape)
+    return ca.Function("tangent", [x, step], [line])(point, x - point)

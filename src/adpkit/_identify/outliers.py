@@ -10,7 +10,7 @@ from adpkit._identify.candidate import Candidate
 from adpkit._identify.survey import without_rows
 
 FAR = 6.0  # In units of the residual that only one window in ten exceeds.
-MOST_DROPPED = 0.04
+MOST_DROPPED = 0.03
 
 
 def outlier_limits(candidate: Candidate) -> Array:
@@ -23,7 +23,7 @@ def without_outliers(candidate: Candidate) -> Candidate:
     """The candidate on a sample split around its outliers."""
     excess = np.max(np.abs(candidate.residuals()) / (outlier_limits(candidate) + 1e-300), axis=1)
     marked = np.convolve(excess > 1, np.ones(3), "same") > 0
-    if not 0 < marked.mean() <= MOST_DROPPED:
+    if not 0 < np.sum(excess > 1) <= MOST_DROPPED * len(excess):
         return candidate
     equations = candidate.equations
     windows = [(block.log, block.rows.start + start) for block, _ in equations.blocks for start in block.starts]

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._errors import InputError
 from adpkit._identify import tuning
 from adpkit._identify.candidate import Candidate, Row
 from adpkit._identify.equations import Equations, window_rates
 from adpkit._identify.library import (
+    NATURAL_RATES,
     NONLINEAR_PRICE,
     affine_terms,
     expected_size,
@@ -28,6 +30,7 @@ from adpkit._identify.selection import AFFINE_PRICE, Choice, Selector
 from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in
+from adpkit._model.plant import MAX_STATES
 from adpkit._native.function import Function
 
 ATTEMPTS = 3
@@ -65,11 +68,23 @@ class Request:
 def first_candidate(survey: Survey, request: Request) -> Candidate:
     """The base terms on the best window."""
     survey = without_standstill(survey)
+    _check(survey, request)
     rows, delay = [Row(tuple(request.base(survey)))] * len(survey.fitted), request.delay or 0.0
     tuning.require_windows(survey, len(rows[0].terms), delay)
     narrow = Candidate(Equations(survey, survey.sample, tuning.NARROWEST, request.g), rows, delay)
     survey = survey.with_noise_below(_noise_ceiling(narrow))
     return tuning.with_best_width(Candidate(narrow.equations.of(survey), rows, delay))
+
+
+def _check(survey: Survey, request: Request) -> None:
+    if max(survey.x.shape[1], survey.u.shape[1]) > MAX_STATES:
+        raise InputError(f"A plant has at most {MAX_STATES} states and inputs; leave some columns of the log out.")
+    given = {factor.source.function for term in request.base(survey) for factor in term.factors if factor.source}
+    for function in given | ({request.g} if request.g else set()):
+        finite = np.isfinite(function(survey.x)).reshape(len(survey.x), -1).all(axis=1)
+        if not finite.all():
+            name = "g" if function is request.g else "A term of the basis"
+            raise InputError(f"{name} is not finite at x = {survey.x[finite.argmin()]}, where the log has been.")
 
 
 def search(candidate: Candidate, request: Request) -> Candidate:
@@ -84,7 +99,7 @@ def search(candidate: Candidate, request: Request) -> Candidate:
                 candidate = tuning.with_best_width(candidate)
         if request.delay is None and (request.drift is None or candidate.delay):
             candidate = tuning.with_best_delay(candidate)
-        if candidate is before and request.drift is not None and not shapes_in(candidate.terms):
+        if _is_alike(candidate, before) and all(map(is_natural, shapes_in(candidate.terms))):
             break
         found = [shape for shape in shapes_in(candidate.terms) if not is_natural(shape, 0.02)]
         doubled = [shape._replace(number=2 * shape.number) for shape in found if shape.kind == "sin"]
@@ -106,10 +121,17 @@ def _first_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -
     return plain if rival.gain_over(delayed, delayed.judges) > tuning.DELAY_PRICE else delayed
 
 
+def _is_alike(one: Candidate, other: Candidate) -> bool:
+    """Whether a choice of terms would be made on the same equations."""
+    return one.equations.memo is other.equations.memo and one.delay == other.delay
+
+
 def _outline(candidate: Candidate) -> list[Counter]:
-    """The terms, without the numbers that tuning moves a little every time."""
+    """The nonlinear terms, without the numbers that tuning moves a little every time."""
     return [
-        Counter((t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms)
+        Counter(
+            (t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms if not t.is_affine
+        )
         for row in candidate.rows
     ]
 
@@ -144,6 +166,10 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
     keep = [column[term] for term in base if term in (request.drift or ()) or (term == Term() and survey.centre.any())]
     families = _families(survey, {term: column[term] for term in offered}, request.bending_scale(survey))
     dry = [k for k, term in enumerate(terms) if term.factors and is_dry(survey, term.factors[0])]
+    # A sine can replace a state and its cube at once, which no single move would find.
+    sines = [
+        column[t] for s in shapes if s.kind == "sin" and s.number in NATURAL_RATES and (t := Term((s,))) in offered
+    ]
     rows = []
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
         white, rate = whiten(table, colour), whiten(rates[:, i], colour)
@@ -152,7 +178,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf
         selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep)
         previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
-        choice = selector.choose(previous, families)
+        choice = selector.choose([previous, sines], families)
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
         rows.append(_kinematic(selector, terms, choice, state) or row)
     return tuning.with_best_shapes(Candidate(start.equations, rows, start.delay))

@@ -1,7 +1,7 @@
 """Choosing the terms of one state's equation."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ from adpkit._identify.regression import TINY, Fit, Judge
 
 AFFINE_PRICE = 5.0
 MOST_ADDED = 16
-MOST_MOVES = 60
+MOST_MOVES = 30
+DECISIVE = 100.0  # A family that leads by this much is not challenged further.
 LOOKAHEAD = 3  # Terms that pay only together are found by adding this many at a loss.
 LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
 RIDGES = np.geomspace(1e-11, 1e2, 53)
@@ -37,32 +38,38 @@ class Selector:
     judge: Judge
     base: int
     keep: Sequence[int] = ()
+    _gram: dict[int, Array] = field(default_factory=dict)
 
-    def choose(self, previous: list[int], families: Sequence[dict[int, float]]) -> Choice:
+    def choose(self, hints: Sequence[list[int]], families: Sequence[dict[int, float]]) -> Choice:
         """The best of a few terms picked one by one, and of whole ``families`` shrunk together.
 
+        Each of ``hints`` is a set of columns from which to search as well.
         A family maps columns to the sizes expected of their coefficients, relative to each other.
         """
         base = list(range(self.base))
-        starts = [self._grown(base), base + [column for column in previous if column >= self.base]]
-        if families and len(self.rate) > 3 * (self.base + len(families[-1])):
+        grown, dense = self._grown(base), self._best_family(families)
+        if dense and dense[1] > self._merit(grown) + DECISIVE and len(grown) > self.base + MOST_ADDED // 2:
+            return dense[0]
+        starts = [
+            grown,
+            *(base + [c for c in hint if c >= self.base] for hint in hints if len(hint) < len(base) + MOST_ADDED),
+        ]
+        if families and len(families[-1]) <= 2 * MOST_ADDED and len(self.rate) > 3 * (self.base + len(families[-1])):
             starts.append(self._pruned(Choice(base + list(families[-1])), families[-1]).columns)
         sparse = max((self._improved(list(start)) for start in dict.fromkeys(map(tuple, starts))), key=self._merit)
         if (regrown := self._grown(sparse)) != sparse:
             sparse = self._improved(regrown)
-        best = Choice(self._confirmed(sparse))
-        highest = self._merit(best.columns)
-        for family in families:
-            choice, merit = self._shrunk(family)
-            if merit <= highest:
-                continue
-            pruned = self._pruned(choice, base)
-            fit = self.fit(pruned)
-            merit += float(self.judge.gain(self.fit(choice).loss, fit.loss))
-            merit -= AFFINE_PRICE * (len(pruned.columns) - len(family))
-            if merit > highest and fit.held_out_loss < self._plain.held_out_loss:
-                highest, best = merit, pruned
-        return best
+        sparse = self._confirmed(sparse)
+        return dense[0] if dense and dense[1] > self._merit(sparse) else Choice(sparse)
+
+    def _best_family(self, families: Sequence[dict[int, float]]) -> tuple[Choice, float] | None:
+        choice, merit = max(map(self._shrunk, families), key=lambda pair: pair[1], default=(Choice([]), 0.0))
+        if merit <= 0:
+            return None
+        pruned = self._pruned(choice, range(self.base))
+        fit, affine = self.fit(pruned), sum(column < self.base for column in pruned.columns)
+        merit += float(self.judge.gain(self.fit(choice).loss, fit.loss)) - AFFINE_PRICE * affine
+        return (pruned, merit) if fit.held_out_loss < self._plain.held_out_loss else None
 
     def fit(self, choice: Choice) -> Fit:
         return Fit.of(self.table[:, choice.columns], self.rate, choice.ridge)
@@ -82,28 +89,35 @@ class Selector:
         curved = np.maximum(self._powers - np.sum((axes.T @ self.table) ** 2, axis=0), 0)
         return LARGEST_TERM * np.linalg.norm(self.rate) / (np.sqrt(curved) + TINY)
 
+    def _products(self, columns: list[int]) -> Array:
+        """Those rows of the Gram matrix, each worked out once."""
+        fresh = [column for column in columns if column not in self._gram]
+        self._gram.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
+        return np.array([self._gram[column] for column in columns]).reshape(len(columns), len(self.prices))
+
     def _merit(self, columns: list[int]) -> float:
         loss = self.fit(Choice(columns)).loss
         return float(self.judge.gain(self._plain.loss, loss, len(columns)) - self.prices[columns].sum())
 
-    def _moves(self, columns: list[int]) -> Array:
+    def _moves(self, columns: list[int], drops: bool = True) -> Array:
         """The worth of dropping the k-th of ``columns`` and adding column j. Each axis ends with "none"."""
         axes, triangle = np.linalg.qr(self.table[:, columns])
-        shadows, explained = axes.T @ self.table, axes.T @ self.rate
-        residual = self.rate - axes @ explained
         # Dropping a column frees the one direction in which it differs from the others.
         freed = np.linalg.inv(triangle + TINY**0.5 * np.eye(len(columns)))
+        shadows, explained = freed.T @ self._products(columns), axes.T @ self.rate
+        residual = self.rate - axes @ explained
         freed = np.vstack([freed / np.linalg.norm(freed, axis=1, keepdims=True), np.zeros(len(columns))])
-        along, lost = freed @ shadows, (freed @ explained)[:, None]
+        rows = slice(None) if drops else slice(-1, None)
+        along, lost = freed[rows] @ shadows, (freed[rows] @ explained)[:, None]
         sizes = np.maximum(self._powers - np.sum(shadows**2, axis=0) + along**2, TINY)
         pulls = residual @ self.table + along * lost
         loss = residual @ residual
-        after = loss + lost**2 - np.pad(pulls**2 / sizes, [(0, 0), (0, 1)])
-        worth = self.judge.gain(loss, after, len(columns)) + np.r_[self.prices[columns], 0][:, None]
-        worth -= np.r_[self.prices, 0]
+        after = loss + lost**2 - np.hstack([pulls**2 / sizes, 0 * lost])
+        worth = self.judge.gain(loss, after, len(columns)) + np.append(self.prices[columns], 0)[rows, None]
+        worth -= np.append(self.prices, 0)
         worth[:, :-1][(sizes <= 1e-11 * self._powers) | (np.abs(pulls) > self._largest * sizes)] = -np.inf
         worth[:, columns] = -np.inf
-        worth[:-1][np.isin(columns, self.keep)] = -np.inf
+        worth[[k for k, column in enumerate(columns) if drops and column in self.keep]] = -np.inf
         if len(columns) >= max(self.base, min(len(self.rate) / 3, self.base + MOST_ADDED)):
             worth[-1, :-1] = -np.inf
         return worth
@@ -112,7 +126,7 @@ class Selector:
         """Add the best column, again and again; return the best set on the way."""
         best, balance, losses = columns, 0.0, 0
         while losses < LOOKAHEAD:
-            worth = self._moves(columns)[-1, :-1]
+            worth = self._moves(columns, drops=False)[0, :-1]
             if worth.max() == -np.inf:
                 break
             columns, balance, losses = [*columns, int(worth.argmax())], balance + worth.max(), losses + 1

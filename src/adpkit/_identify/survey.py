@@ -18,6 +18,7 @@ from adpkit._logs.windows import bump, runs_within, step_means
 
 SAMPLE_ROWS = 48_000  # The structure is chosen on this many rows; the coefficients are fitted on all.
 STRETCHES = 6
+JUMP, JUMP_REACH = 10.0, 4  # A jump is this many times the steps within this many rows of it.
 WIDTHS = tuple(2 * round(2 * 2 ** (k / 2)) for k in range(22))  # Of windows, in steps.
 MOTION_KEPT = 0.6  # The share of each state's variance that must survive a window.
 SPEED_NOISE = 0.005  # Speeds are smoothed until their noise is this share of their spread.
@@ -34,12 +35,16 @@ class Survey:
     @classmethod
     def of(cls, logs: Sequence[Log]) -> "Survey":
         sample = _sample(logs)
+        jumps = [_jumps(log) for log in sample]
+        times = np.concatenate([log.t[rows] for log, rows in zip(sample, jumps, strict=True)])
+        notes = [f"Left out {len(times)} samples around jumps in a signal, the first at t = {t:g}." for t in times[:1]]
+        sample = [without_rows(log, rows) if rows.any() else log for log, rows in zip(sample, jumps, strict=True)]
         runs = [log.x[run] for log in sample for run in log.runs if run.stop - run.start > 8]
         if not runs:
             message = "The log has no stretch of more than 8 samples without a gap."
             raise LearningError(Reason.TOO_LITTLE_DATA, message)
         quantum = np.array([_quantum(column) for column in np.concatenate(runs).T])
-        return cls(logs, sample, np.maximum(_roughness(runs), quantum / np.sqrt(12)), quantum)
+        return cls(logs, sample, np.maximum(_roughness(runs), quantum / np.sqrt(12)), quantum, tuple(notes))
 
     @property
     def first(self) -> Log:
@@ -101,6 +106,10 @@ class Survey:
         """Each state's RMS distance from the centre."""
         spread = np.sqrt(np.mean((self.x - self.centre) ** 2, axis=0))
         return np.where(spread > 0, spread, 1.0)
+
+    @cached_property
+    def span(self) -> Array:
+        return np.ptp(self.x, axis=0)
 
     @cached_property
     def moving_inputs(self) -> list[int]:
@@ -188,6 +197,18 @@ def _smoothing(speed: Array, noise_per_step: float) -> int:
         if noise <= SPEED_NOISE**2 * signal:
             break
     return length
+
+
+def _jumps(log: Log) -> NDArray[np.bool_]:
+    """The rows around steps that no motion explains: a sensor's glitch, a wrapped angle, a reset."""
+    steps, dropped = np.abs(np.diff(log.x, axis=0)), np.zeros(len(log), bool)
+    steps[[run.start - 1 for run in log.runs if run.start]] = 0
+    large = steps > np.maximum(log.x.std(axis=0), JUMP * np.quantile(steps, 0.9, axis=0))
+    for row, column in np.argwhere(large):
+        around = slice(max(row - JUMP_REACH, 0), row + JUMP_REACH + 1)
+        if steps[row, column] > JUMP * np.median(steps[around, column]) > 0:
+            dropped[around] = True
+    return dropped
 
 
 def _roughness(runs: Sequence[Array]) -> Array:

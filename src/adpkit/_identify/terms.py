@@ -89,7 +89,12 @@ def evaluate(terms: Sequence[Term], x: Array, u: Array) -> Array:
     """The terms at states ``(k, n)`` and inputs ``(k, m)``, as ``(k, terms)``."""
     columns, inputs = np.ascontiguousarray(x.T), np.ascontiguousarray(u.T)
     factors = {factor for term in terms for factor in term.factors}
-    given = {source: source.function(x).T for source in {f.source for f in factors} if source}
+    # Noise that is added on purpose may step outside the domain of a user's term.
+    given = {
+        source: np.nan_to_num(source.function(x).T, posinf=0, neginf=0)
+        for source in {f.source for f in factors}
+        if source
+    }
     values = {f: given[f.source][f.index_] if f.source else f(columns, np) for f in factors}
     table = np.empty((len(terms), len(x)))
     for row, term in zip(table, terms, strict=True):

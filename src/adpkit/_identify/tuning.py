@@ -1,14 +1,22 @@
 """The numbers in which a fit is not linear: the window's width, the delay, frequencies and friction widths."""
 
 from collections.abc import Callable
-from functools import cache, partial
-from math import comb
+from functools import lru_cache, partial
 
 import numpy as np
 
 from adpkit._errors import LearningError, Reason
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.library import DRY_FRICTION, PHASES, SATURATION, SHAPE_PRICE, is_dry, is_natural, natural_shapes
+from adpkit._identify.library import (
+    DRY_FRICTION,
+    PHASES,
+    SATURATION,
+    SHAPE_PRICE,
+    is_dry,
+    is_natural,
+    monomials,
+    natural_shapes,
+)
 from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.survey import WIDTHS, Survey
 from adpkit._identify.terms import Factor, shapes_in
@@ -51,7 +59,7 @@ def with_best_width(start: Candidate) -> Candidate:
     unknowns = max(len(row.terms) for row in start.rows)
     survey = start.equations.survey
     widths = useful_widths(survey, unknowns, start.delay)
-    ample = max(AMPLE_WINDOWS, 6 * unknowns, 4 * comb(len(survey.spread) + 3, 3))
+    ample = max(AMPLE_WINDOWS, 6 * unknowns, 4 * (unknowns + len(monomials(survey, 3))))
     first = max([0, *(k for k, width in enumerate(widths) if window_count(survey, width, start.delay) >= ample)])
     candidates = [Candidate(start.equations.at(width), start.rows, start.delay) for width in widths]
     errors: dict[int, float] = {}
@@ -90,7 +98,7 @@ def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
     # Well inside a window the fit changes smoothly with the delay, so one trial there shows the trend.
     far = np.round(max(1, start.equations.width / 4) * 1.5 ** np.arange(13))
     trials = [0.0, *(k for k in (0.4, *np.unique(np.minimum(far, longest))) if _leaves_enough(start, k * survey.dt))]
-    undelayed = cache(lambda lead: start.nearby(delay=0.0, lead=lead * survey.dt))
+    undelayed = lru_cache(1)(lambda lead: start.nearby(delay=0.0, lead=lead * survey.dt))
 
     def gain_after(lead: float, steps: float) -> float:
         """Both fits leave out the same first windows; no more than they must, as those tell the most."""
@@ -144,7 +152,7 @@ def _with_best_shape(start: Candidate, shape: Factor) -> Candidate:
         sharpest, softest = DRY_FRICTION if is_dry(survey, shape) else SATURATION
         low, high, tolerance = np.log(width / softest), np.log(width / sharpest), 0.01
     else:
-        sweep = shape.number * np.ptp(start.equations.survey.x[:, shape.index_])
+        sweep = shape.number * start.equations.survey.span[shape.index_]
         low, high, tolerance = np.clip(np.log(PHASES[0] / sweep), -0.7, 0), 0.5, 1e-4
 
     def gain(step: float) -> float:
