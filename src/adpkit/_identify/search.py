@@ -197,8 +197,8 @@ def _kinematic(selector: Selector, terms: Sequence[Term], choice: Choice, state:
     for k in choice.columns:
         if terms[k].is_affine and terms[k].factors and terms[k] != linear(state):
             plain = float(np.sum((selector.rate - selector.table[:, k]) ** 2))
-            as_good = lenient.gain(plain, loss) < 2 * AFFINE_PRICE * len(choice.columns)
-            if as_good or plain < 0.5 * judge.noise < 0.1 * power:
+            as_good = lenient.gain(plain, loss) < 2 * AFFINE_PRICE * min(len(choice.columns), 3)
+            if (as_good and plain < max(0.1 * power, 2 * judge.noise)) or plain < 0.5 * judge.noise < 0.1 * power:
                 return Row((terms[k],), kinematic=True)
     return None
 
