@@ -20,6 +20,7 @@ from adpkit._native.function import Function
 
 _ROUNDING = 1e-10  # Beside the fastest rate, a slower mode stands still and a weaker coupling is none.
 _TURN_PER_PERIOD = 0.05  # Radians of the fastest closed-loop mode; holding then adds about 0.02% to the cost.
+_TURNS, _HOLD_LOSS = 10, 3e-4
 
 
 class Sampled(NamedTuple):
@@ -136,7 +137,11 @@ class _Modes:
 
 def period_for(fastest: float) -> float:
     """A round period that is short beside a loop whose fastest mode has this rate."""
-    longest = _TURN_PER_PERIOD / fastest
+    return round_period(_TURN_PER_PERIOD / fastest)
+
+
+def round_period(longest: float) -> float:
+    """One, two or five times a power of ten."""
     decade = 10.0 ** np.floor(np.log10(longest) + 1e-9)
     return float(f"{decade * max(k for k in (1, 2, 5) if k * decade <= longest * (1 + 1e-6)):.0e}")
 
@@ -146,9 +151,21 @@ def default_period(plant: Plant, problem: Problem) -> float:
     if problem.dt is not None:
         return problem.dt
     linear = ErrorDynamics.of(plant, problem).linearise()
-    _, K = lqr(linear, problem.scale, problem.discount, states=plant.states)
+    P, K = lqr(linear, problem.scale, problem.discount, states=plant.states)
     reference = problem.reference.rates.max(initial=0) if problem.reference else 0.0
-    return period_for(max(np.abs(np.linalg.eigvals(linear.A - linear.B @ K)).max(), reference, problem.discount))
+    period = period_for(max(np.abs(np.linalg.eigvals(linear.A - linear.B @ K)).max(), reference, problem.discount))
+    return min(period, _period_for_reference(plant, problem, P)) if reference else period
+
+
+def _period_for_reference(plant: Plant, problem: Problem, P: Array) -> float:
+    """Holding a steady input that moves costs for ever; over many turns it must stay small beside a run's cost."""
+    assert problem.reference is not None
+    dynamics, xd = ErrorDynamics.of(plant, problem), ca.SX.sym("xd", plant.n)
+    slope = ca.jtimes(dynamics.steady_input(xd), xd, ca.densify(problem.target_rate(xd)))
+    rate = Function([xd], ca.bilin(problem.input_weight(xd, plant.m), slope, slope) / 3)
+    loss = rate.graph(problem.sample_targets(32).T).full().mean() * _TURNS * 2 * np.pi / problem.reference.rates[0]
+    cost = P.diagonal() @ problem.scale**2 / 3
+    return round_period(np.sqrt(_HOLD_LOSS * cost / loss)) if loss > 0 and cost > 0 else np.inf
 
 
 def lqr_controller(plant: Plant, problem: Problem, dt: float | None = None) -> Controller:
@@ -159,12 +176,6 @@ def lqr_controller(plant: Plant, problem: Problem, dt: float | None = None) -> C
     def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         return clip(dynamics.steady_input(xd, xd_dot) - ca.DM(K) @ (x - xd), problem.limits(plant.m))
 
-    errors = Variables.of_error(ca.SX.sym("e", plant.n), ca.SX.sym("xd", plant.n), plant.states)
-    value = as_text((2 * P - np.diag(P.diagonal()))[np.triu_indices(plant.n)], Polynomial(2).expand(errors).names)
-    laws = (
-        f"{name} = steady input + ({as_text(-row, errors.names[: plant.n])})"
-        for name, row in zip(plant.inputs, K, strict=True)
-    )
     return Controller(
         problem=problem,
         dt=dt,
@@ -174,5 +185,16 @@ def lqr_controller(plant: Plant, problem: Problem, dt: float | None = None) -> C
         critic=Function.of(lambda x, xd: ca.bilin(ca.DM(P), x - xd, x - xd), plant.n, plant.n, shape=()),
         plant=plant,
         method="LQR",
-        equations=(f"V = {value}", *laws),
+        equations=linear_equations(plant, P, K),
     )
+
+
+def linear_equations(plant: Plant, P: Array, K: Array) -> tuple[str, ...]:
+    """The value, then each input, as text."""
+    errors = Variables.of_error(ca.SX.sym("e", plant.n), ca.SX.sym("xd", plant.n), plant.states)
+    value = as_text((2 * P - np.diag(P.diagonal()))[np.triu_indices(plant.n)], Polynomial(2).expand(errors).names)
+    laws = (
+        f"{name} = steady input + ({as_text(-row, errors.names[: plant.n])})"
+        for name, row in zip(plant.inputs, K, strict=True)
+    )
+    return f"V = {value}", *laws

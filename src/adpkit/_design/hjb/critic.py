@@ -1,0 +1,71 @@
+"""The value of the final policy, fitted to the costs to go along its runs."""
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._design.hjb.descent import Trial
+from adpkit._design.hjb.polynomial import Sparse
+from adpkit._design.hjb.regression import Fit, Growth, solve
+from adpkit._design.hjb.task import evaluate
+from adpkit._design.lqr import linear_equations
+from adpkit._model.bases import as_text
+
+_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 4, 40, 4000
+_ACCURATE = 2e-3  # Root mean square, relative.
+_LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
+
+
+def fit_critic(trial: Trial) -> tuple[ca.SX, Sparse]:
+    """The value as an expression of the task's point, and its polynomial: the part beyond ``e' P e``.
+
+    With the user's basis the polynomial's outputs are its weights.
+    """
+    law, task, rollout = trial.policy.law, trial.simulator.task, trial.rollout
+    place = np.arange(len(rollout.runs)) - np.searchsorted(rollout.runs, rollout.runs)
+    quadratic, weight = task.quadratic_at(rollout.states), task.weight_at(rollout.states)
+    beyond = (rollout.ends[rollout.runs, -1] - rollout.states[:, -1]) / weight
+    # The first samples cover the region best, and the last ones know too little of what follows.
+    kept = np.flatnonzero((weight > 0.3) & (quadratic + beyond > 1e-3 * rollout.costs[rollout.runs]))
+    kept = kept[np.argsort(place[kept] * np.where(place[kept] % 3, 30, 1), kind="stable")[:_SAMPLES]]
+    states, ends = rollout.states[kept], rollout.ends[rollout.runs[kept]]
+    quadratic, beyond, faded = quadratic[kept], beyond[kept], task.weight_at(ends) / weight[kept]
+    trust = np.where(place[kept], 1, 2) / (quadratic + beyond + 0.01 * rollout.costs[rollout.runs[kept]])
+    trust /= np.sqrt(len(kept))
+    variables = trial.policy.variables_at(states)
+    if law.basis is not None:
+        slopes = evaluate(law.basis.values, task.state, states).T * trust
+        fit, polynomial = Fit(slopes[:, None], ((quadratic + beyond) * trust)[None], variables), law.blank().polynomial
+        polynomial = polynomial.moved(solve(*fit.normal(polynomial.terms)))
+        return ca.dot(law.basis.values, ca.DM(polynomial.weights)), polynomial
+
+    polynomial, final = Sparse(1, law.variables.count), trial.policy.variables_at(ends)
+    growth = Growth(law.variables.orders, 0 if task.keeps_error and task.problem.discount else 2)
+    for _ in range(_ROUNDS):
+        # A discounted run is cut short, so the value at its end is part of its cost.
+        wishes = (beyond + task.keeps_error * faded * polynomial.at(final)) * trust
+        fit = Fit(trust[None, None], wishes, variables).less(polynomial)
+        if np.linalg.norm(fit.wishes) < _ACCURATE:
+            break
+        polynomial = growth.grow(fit, polynomial, _TERMS_A_ROUND, (_ACCURATE / 20) ** 2)
+        polynomial = polynomial.moved(solve(*fit.normal(polynomial.terms)))
+    value = task.quadratic + polynomial.expression(law.variables.clipped(ca.DM(trial.policy.bounds)))
+    return ca.fmax(value, _LEAST * task.quadratic), polynomial
+
+
+def describe(trial: Trial, critic: Sparse, gain: Array) -> tuple[str, ...]:
+    """The value and the policy as text."""
+    policy, law, task = trial.policy, trial.policy.law, trial.simulator.task
+    if law.basis is not None:
+        greedy = f"the best input for the value {as_text(policy.polynomial.weights, law.basis.names)}"
+        return f"V = {as_text(critic.weights, law.basis.names)}", f"{', '.join(task.plant.inputs)} = {greedy}"
+    variables, names = law.variables, [f"s{i + 1}" for i in range(law.variables.count)]
+    value, *inputs = linear_equations(task.plant, task.regulator.P, gain)
+    lines = [value + f" + ({critic.text(0, names)})" * bool(critic.terms)]
+    for i, (line, size) in enumerate(zip(inputs, task.problem.input_scale(task.m), strict=True)):
+        lines.append(line + f" + {size:.4g} ({policy.polynomial.text(i, names)})" * bool(policy.polynomial.terms))
+    for i in sorted({*critic.used, *policy.polynomial.used}):
+        lines.append(
+            f"{names[i]} = {variables.meanings[i]} / {variables.sizes[i]:.4g}, clipped to ±{policy.bounds[i]:.3g}"
+        )
+    return (*lines, *["soft(v) = v / sqrt(1 + v^2)"] * any("soft(" in line for line in lines))

@@ -1,0 +1,124 @@
+"""From a first policy to the best one: add terms and descend, while starts that were held out still gain."""
+
+from dataclasses import replace
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._design.hjb.descent import Trial, descend
+from adpkit._design.hjb.law import Law, Policy
+from adpkit._design.hjb.regression import Fit, Growth, solve
+from adpkit._design.hjb.rollout import Simulator
+from adpkit._design.hjb.starts import Starts
+from adpkit._design.hjb.task import Task, evaluate
+from adpkit._design.lqr import lqr
+from adpkit._errors import LearningError
+from adpkit._native.function import Function
+from adpkit._progress import progress
+
+_ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 6
+_MOST_TERMS = 160  # For each input.
+_MEAN_GAP, _WORST_GAP = 4e-4, 2e-3  # Below both, there is nothing left worth a term.
+_WORTHWHILE = 3e-4
+
+
+def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> tuple[Trial, Trial]:
+    """The runs of the best policy: those that it was tuned on, and those that were held out."""
+    count = 32 if task.untraced else int(np.clip(32 * task.point.numel(), 64, 256))
+    starts, others = Starts.draw(task, count, seed), Starts.draw(task, count, seed + 1)
+    points = np.vstack([starts.full, others.full, Starts.draw(task, 256, seed + 2).full])
+    law = Law(task, points[:, : task.point.numel()], value_basis)
+    growth = Growth(law.variables.orders, 0 if task.keeps_error else 1 + task.is_pinned)
+    trial = _first_trial(Simulator(law, points), starts, growth, initial)
+    best = trial, Trial.settled(trial.simulator, trial.policy, others, _ceilings(trial))
+    held_out, idle = best[1], 0
+    with progress("Improving the policy") as tick:
+        for turn in range(_ROUNDS_WHILE_SHORT):
+            is_short = best[0].starts.shortfall + best[1].starts.shortfall > 0
+            if not len(trial.rollout.runs) or (not is_short and (turn >= _ROUNDS or _is_optimal(best[1]))):
+                break
+            trial = _improved(trial, held_out, growth)
+            held_out = Trial.settled(trial.simulator, trial.policy, others, _ceilings(trial))
+            best, idle = ((trial, held_out), 0) if _is_better(trial, held_out, *best) else (best, idle + 1)
+            tick()
+            if idle >= 2 + is_short:
+                break
+    return best
+
+
+def _ceilings(trial: Trial) -> float:
+    costs = trial.ceilings[np.isfinite(trial.ceilings)]
+    return float(costs.max()) if len(costs) else np.inf
+
+
+def _is_optimal(trial: Trial) -> bool:
+    return bool(trial.starts.shares @ trial.gaps < _MEAN_GAP and trial.gaps[trial.starts.required].max() < _WORST_GAP)
+
+
+def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -> bool:
+    shortfall, before = (a.starts.shortfall + b.starts.shortfall for a, b in ((trial, held_out), (old, old_held_out)))
+    if shortfall != before:
+        return shortfall < before
+    same = held_out.starts.reach == old_held_out.starts.reach
+    lost = np.where(held_out.starts.reach < old_held_out.starts.reach, 2, 1) * old_held_out.rollout.costs
+    return old_held_out.change(np.where(same, held_out.rollout.costs, lost)) < -_WORTHWHILE
+
+
+def _improved(trial: Trial, held_out: Trial, growth: Growth) -> Trial:
+    """One round, in which the held-out starts that did worst join the others."""
+    policy, others = trial.policy, held_out.starts
+    need = np.where(others.reach < 1, np.inf, held_out.gaps)
+    need[~others.required | (others.full[:, None] == trial.starts.full).all(2).any(1)] = 0
+    worst = np.argsort(-need)[:8]
+    starts = trial.starts.joined(others, worst[need[worst] > max(_WORST_GAP, np.quantile(trial.gaps, 0.9))])
+    policy = policy.covering(trial.rollout.states[trial.starts.required[trial.rollout.runs]])
+    trial = Trial.settled(trial.simulator, policy, starts, _ceilings(trial))
+    terms, m = len(policy.polynomial.terms), policy.law.task.m
+    if policy.law.basis is None and terms < _MOST_TERMS * m:
+        trial = trial.grown(growth, min(max(12 * m, 2 * terms // 3), _MOST_TERMS * m - terms))
+    return descend(trial, _STEPS)
+
+
+def _first_trial(simulator: Simulator, starts: Starts, growth: Growth, initial: Function | None) -> Trial:
+    """Of LQR, the user's policy and LQR scheduled on the target, the one that settles best."""
+    law, task = simulator.law, simulator.task
+    blank, states = law.blank(), np.vstack([starts.at(np.full(len(starts.full), k)).states for k in (1, 0.6, 0.3)])
+    states[:, task.n :] = np.tile(starts.full[:, task.n :], (3, 1))
+    linear = evaluate(law.linear_input, task.state, states)
+    policies = [blank if law.basis is None else _imitating(blank, growth, states, linear)]
+    if initial is not None:
+        given = evaluate(initial(task.e + task.xd, task.xd), task.state, states)
+        policies.append(_imitating(blank, growth, states, given))
+    trials = [Trial.settled(simulator, policy, starts) for policy in policies]
+    if not task.problem.is_fixed and min(trial.starts.shortfall for trial in trials) > 0:
+        scheduled = linear + _rescheduled(task, states, len(starts.full))
+        trials.append(Trial.settled(simulator, _imitating(blank, growth, states, scheduled), starts))
+    return min(trials, key=lambda trial: (trial.starts.shortfall, np.log(trial.rollout.costs).mean()))
+
+
+def _rescheduled(task: Task, states: Array, count: int) -> Array:
+    """What LQR's input gains when each target has its own linearisation. The targets repeat after ``count``."""
+    changes = np.zeros((count, task.m, task.n))
+    for change, target in zip(changes, states[:count, task.n : 2 * task.n], strict=True):
+        try:
+            gain = lqr(task.linear_at(target), task.problem.scale, task.problem.discount, task.period)[1]
+        except LearningError:
+            continue
+        change[:] = task.regulator.K - gain
+    return np.einsum("kij,kj->ki", np.resize(changes, (len(states), task.m, task.n)), states[:, : task.n])
+
+
+def _imitating(blank: Policy, growth: Growth, states: Array, inputs: Array) -> Policy:
+    law, task, polynomial = blank.law, blank.law.task, blank.polynomial
+    zero, size = ca.SX.zeros(law.outputs.numel()), task.problem.input_scale(task.m)
+    own = ca.substitute(ca.jacobian(law.correction(law.outputs), law.outputs), law.outputs, zero)
+    slopes = evaluate(own, task.state, states).reshape(len(states), -1, task.m).transpose(1, 2, 0)
+    wishes = np.nan_to_num(inputs - evaluate(law.linear_input + law.correction(zero), task.state, states))
+    fit = Fit(slopes / size[:, None], (wishes / size).T, blank.variables_at(states))
+    for _ in range(2 if law.basis is None else 1):
+        if law.basis is None:
+            polynomial = growth.grow(fit.less(polynomial), polynomial, 12 * task.m, 1e-4 * np.sum(fit.wishes**2))
+        polynomial = polynomial.moved(solve(*fit.less(polynomial).normal(polynomial.terms)))
+    return replace(blank, polynomial=polynomial)

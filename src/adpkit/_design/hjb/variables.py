@@ -1,0 +1,146 @@
+"""The variables in which the value and the policy are polynomials.
+
+Beside the errors and the target, they hold what the model itself says is nonlinear, so that a few products of them
+do the work of a high degree.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._design.hjb.task import Task, evaluate
+from adpkit._model.bases import Variables as Names
+
+MARGIN = 1.25  # Beyond the farthest that the runs go, each variable is clipped.
+_NARROW = 0.3  # Of the region: the width of the variables that resolve what happens near the target.
+_MOST = 24  # The errors are always kept.
+_NEW = 1e-3  # The share of a variable that the earlier ones must leave unexplained.
+
+
+class Variable(NamedTuple):
+    """``order`` is the power of the error with which it vanishes."""
+
+    meaning: str
+    value: ca.SX
+    order: int
+
+
+class Variables:
+    """Each is about one at the edge of the region that ``points`` cover. The errors come first."""
+
+    def __init__(self, task: Task, points: Array, errors_only: bool = False) -> None:
+        self.n, candidates = task.n, list(_errors(task))
+        if not errors_only:
+            candidates += [*_targets(task, points), *_nonlinearities(task), *_bends(task)]
+        values = evaluate(ca.vertcat(*(variable.value for variable in candidates)), task.point, points)
+        kept = _independent(values, task.n)
+        self.sizes = np.r_[task.problem.scale, np.abs(values[:, kept[task.n :]]).max(0)]
+        self.meanings, self.orders = [candidates[i].meaning for i in kept], [candidates[i].order for i in kept]
+        self.unclipped = ca.vertcat(*(candidates[i].value for i in kept)) * ca.DM(1 / self.sizes)
+        self.count = len(kept)
+
+    def clipped(self, bounds: ca.SX | ca.DM) -> ca.SX:
+        return ca.fmin(ca.fmax(self.unclipped, -bounds), bounds)
+
+    def fade(self, bounds: ca.SX | ca.DM) -> ca.SX:
+        """One while the errors are within their bounds, falling smoothly to zero at twice as far."""
+        room = ca.fmin(ca.fmax(2 - ca.mmax(ca.fabs(self.unclipped[: self.n]) * (1 / bounds[: self.n])), 0), 1)
+        return room * room * (3 - 2 * room)
+
+
+def error_names(task: Task) -> tuple[str, ...]:
+    """The errors' names, then the target's."""
+    return Names.of_error(task.e, task.xd, task.plant.states).names
+
+
+def _errors(task: Task) -> Iterator[Variable]:
+    return (Variable(name, task.e[i], 1) for i, name in enumerate(error_names(task)[: task.n]))
+
+
+def _targets(task: Task, points: Array) -> Iterator[Variable]:
+    if task.problem.is_fixed:
+        return
+    low, high = points[:, task.n :].min(0), points[:, task.n :].max(0)
+    for i in np.flatnonzero(high - low > 1e-6 * task.problem.scale).tolist():
+        middle = (low[i] + high[i]) / 2
+        yield Variable(f"({error_names(task)[task.n + i]} {-middle:+.4g})", task.xd[i] - middle, 0)
+
+
+def _nonlinearities(task: Task) -> Iterator[Variable]:
+    """What is left of each part of the model, once its linearisation is taken away."""
+    plant, problem, linear, e, x = task.plant, task.problem, task.linear, task.e, task.e + task.xd
+    if task.untraced:
+        return
+    fixed, zero = int(problem.is_fixed), ca.SX.zeros(task.n)
+    g, R, slope = plant.g(x), problem.input_weight(x, task.m), ca.DM(task.regulator.P) @ e
+    rate = task.error_rate(task.steady)
+    pull = ca.solve(R, g.T @ slope)
+    parts = [
+        (
+            "the nonlinear part of {}'",
+            plant.states,
+            rate - ca.substitute(rate, e, zero),
+            ca.DM(linear.A) @ e,
+            1 + fixed,
+        ),
+        (
+            "the nonlinear part of R^-1 g' P e for {}",
+            plant.inputs,
+            pull,
+            ca.solve(linear.R, linear.B.T) @ slope,
+            1 + fixed,
+        ),
+        ("the change in the steady {}", plant.inputs, task.steady, ca.SX(linear.ud), 0),
+        (
+            "the change in g for {}",
+            [f"{a} and {b}" for b in plant.inputs for a in plant.states],
+            ca.vec(g),
+            ca.SX(ca.vec(linear.B)),
+            fixed,
+        ),
+        ("the change in R for {}", plant.inputs, ca.diag(R), ca.SX(linear.R.diagonal()), fixed),
+    ]
+    probes = task.states_at(problem.region.T, problem.sample_targets(2))
+    for meaning, names, whole, first_order, order in parts:
+        for i, name in enumerate(names):
+            if ca.depends_on(whole[i], task.point):
+                size = np.abs(evaluate(first_order[i], task.state, probes)).max()
+                yield Variable(
+                    f"({meaning.format(name)})", _unless_rounding(task, whole[i] - first_order[i], size), order
+                )
+
+
+def _unless_rounding(task: Task, remainder: ca.SX, size: float) -> ca.SX:
+    problem = task.problem
+    spread = np.random.default_rng(0).uniform(*problem.region.T, (16, task.n))
+    values = evaluate(remainder, task.state, task.states_at(spread, problem.sample_targets(16)))
+    return remainder if np.abs(values).max() > 1e-9 * size else ca.SX(0)
+
+
+def _bends(task: Task) -> Iterator[Variable]:
+    """Soft signs of LQR's input where it meets its limits, and of the errors."""
+    pushes = ca.DM(task.regulator.K) @ task.e
+    for i, room in enumerate(np.abs(task.limits - task.linear.ud[:, None]).T.min(0).tolist()):
+        if 0 < room < np.inf:
+            yield Variable(f"soft((K e)[{i}] / {2 * room:.4g})", _soft(pushes[i] / (2 * room)), 1)
+    for variable, width in zip(_errors(task), (_NARROW * task.problem.scale).tolist(), strict=True):
+        yield Variable(f"soft({variable.meaning} / {width:.4g})", _soft(variable.value / width), 1)
+
+
+def _soft(value: ca.SX) -> ca.SX:
+    return value / ca.sqrt(1 + value * value)
+
+
+def _independent(values: Array, always: int) -> list[int]:
+    """The first ``always`` columns, and the later ones that those before them do not explain."""
+    kept, axes = [], np.empty((len(values), 0))
+    for i, column in enumerate(values.T):
+        left = column - axes @ (axes.T @ column)
+        is_new = bool(np.linalg.norm(left) > _NEW * np.linalg.norm(column))
+        if i < always or (is_new and len(kept) < _MOST):
+            kept.append(i)
+            axes = np.c_[axes, left / np.linalg.norm(left)] if is_new else axes
+    return kept
