@@ -3,6 +3,7 @@ import math
 import pickle
 
 import casadi as ca
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from numpy import array, zeros
 
 from adpkit import InputError
+from adpkit._native.jit import call
 from adpkit._native.kernel import Kernel
 from adpkit._native.trace import trace
 
@@ -131,3 +133,20 @@ def test_a_compiled_function_survives_pickling():
     function = trace(filled, [3], None, "f")
     expected = function(POINTS)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(function))(POINTS), expected)
+
+
+@pytest.mark.parametrize("count", [128, 132])
+def test_a_long_loop_fills_exactly_its_columns(count):
+    x = ca.SX.sym("x", 2)
+    kernel = Kernel([x], [x[0] * x[1], x[0] + 1])
+    points, out = np.random.default_rng(0).normal(size=(2, count)), np.zeros((3, count))
+    numba.njit(lambda handle, points, out: call(handle, out, points, out, count))(kernel.handle(count), points, out)
+    np.testing.assert_array_equal(out, [points[0] * points[1], points[0] + 1, np.zeros(count)])
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "tan", "tanh", "exp", "log", "arctan"])
+def test_vector_functions_match_numpy_at_any_size(name):
+    sizes = np.r_[0, np.geomspace(1e-300, 1e300, 601), np.linspace(0, 30, 400), np.inf, np.nan]
+    x, function = np.r_[sizes, -sizes][:, None], getattr(np, name)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(trace(function, [1], None, "f")(x), function(x), rtol=2e-15)

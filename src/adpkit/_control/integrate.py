@@ -4,12 +4,13 @@ Each array has a row for each scalar and a column for each run. The rows of ``st
 the cost and the discount's weight, which are integrated, and then the held ``u`` and ``xd_dot``.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._native.jit import call, driver, jit
+from adpkit._native.jit import call, driver, lean
 
 # Sliding on dry friction never meets a fine tolerance, so steps this short are held to a coarse one.
 _CHATTER_STEP, _CHATTER_TOLERANCE = 1 / 64, 1e-3
@@ -41,7 +42,7 @@ class Memory(NamedTuple):
     work: Array  # Two spare rows.
 
 
-@jit
+@lean
 def _try_step(plant: int, h: float, state: Array, trial: Array, rates: Array) -> None:
     """A classical Runge-Kutta step into ``trial``, given the first rate; the fifth, at its end, measures its error."""
     count, now, then, k = state.shape[1], state.reshape(-1), trial.reshape(-1), rates.reshape(5, -1)
@@ -55,7 +56,7 @@ def _try_step(plant: int, h: float, state: Array, trial: Array, rates: Array) ->
     call(plant, now, trial, k[4], count)
 
 
-@jit
+@lean
 def _integrate(setup: Setup, memory: Memory, span: float) -> None:
     state, alive, trial, rates = memory.state, memory.alive, memory.trial, memory.rates
     error, size, k = memory.work[0], memory.work[1], rates.reshape(5, -1)
@@ -90,7 +91,7 @@ def _integrate(setup: Setup, memory: Memory, span: float) -> None:
         memory.step[0] = proposed if chatters else max(proposed, _CHATTER_STEP * setup.dt)
 
 
-@jit
+@lean
 def _control(setup: Setup, memory: Memory, noise: Array, added: Array, k: int, sent: Array) -> None:
     state, loop_in, loop_out = memory.state, memory.loop_in, memory.loop_out
     n, m, measured, count = len(setup.scale), len(sent), len(setup.quantum), len(memory.alive)
@@ -113,7 +114,7 @@ def _control(setup: Setup, memory: Memory, noise: Array, added: Array, k: int, s
             sent[i, j] = min(max(loop_out[own + i, j] + extra, setup.limits[i, 0]), setup.limits[i, 1])
 
 
-@jit
+@lean
 def _record(memory: Memory, sent: Array, record: Array) -> None:
     n, width = (len(memory.state) - len(sent) - 2) // 3, record.shape[1]
     for i in range(width):
@@ -127,7 +128,7 @@ def _record(memory: Memory, sent: Array, record: Array) -> None:
             record[j, i] = row[j] if memory.alive[j] else np.nan
 
 
-@driver
+@partial(driver, compiler=lean)
 def advance(
     setup: Setup,
     memory: Memory,

@@ -10,13 +10,18 @@ from numba.extending import intrinsic
 
 from adpkit._native.callback import raise_pending
 
-jit: Callable[..., Any] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+jit: Callable[..., Any] = numba.njit(**_OPTIONS)
 """For a function that other compiled functions call."""
 
+lean: Callable[..., Any] = numba.njit(**_OPTIONS, _nrt=False)
+"""The same, for one that makes no array. It counts no references, which can cost more than a small step's work."""
 
-def driver(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def driver(function: Callable[..., Any], compiler: Callable[..., Any] = jit) -> Callable[..., Any]:
     """For a compiled function that Python calls: it raises what a user's callback raised inside it."""
-    compiled = jit(function)
+    compiled = compiler(function)
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:

@@ -11,10 +11,12 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._native.callback import raise_pending
-from adpkit._native.llvm import compile_code, lower
+from adpkit._native.llvm import compile_code, lower, vector_form
 from adpkit._native.tape import Tape, joined, record
 
-LANES = 4  # Eight run a fifth faster, and take twice as long to compile.
+LANES = 4
+# Twice the lanes run a fifth faster and take twice as long to compile: worth it for short arithmetic in a long loop.
+_WIDE_FROM_COLUMNS, _WIDE_UP_TO_NODES = 128, 600
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 _UNCHECKED = ctypes.CFUNCTYPE(None)
@@ -72,7 +74,17 @@ class Kernel:
         """The code for ``count`` columns: one, or a multiple of ``LANES``. It lives as long as the kernel."""
         if count < 1 or count != padded(count):
             raise ValueError(f"A kernel takes one column or a multiple of {LANES}, not {count}.")
-        lanes = min(count, LANES)
+        return self._compiled(min(count, LANES))
+
+    def handle(self, count: int) -> int:
+        """For a compiled loop, which calls it many times."""
+        nodes = self.tape.nodes
+        is_short = len(nodes) <= _WIDE_UP_TO_NODES and not any(
+            vector_form(node.operation, LANES, len(node.operands)) for node in nodes
+        )
+        return (self._compiled(2 * LANES) if is_short and count >= _WIDE_FROM_COLUMNS else self.routine(count)).handle
+
+    def _compiled(self, lanes: int) -> Routine:
         if lanes not in self._routines:
             code, table = lower(self.tape, self.size_shared, lanes)
             engine = compile_code(code)
@@ -82,9 +94,6 @@ class Kernel:
     @property
     def calls_python(self) -> bool:
         return any(node.operation == "call" for node in self.tape.nodes)
-
-    def handle(self, count: int) -> int:
-        return self.routine(count).handle
 
     def __call__(self, points: Array, shared: Array = _NOTHING) -> Array:
         """Rows of ``points``, ``(k, size_in)``, give ``(k, size_out)``."""

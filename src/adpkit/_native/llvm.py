@@ -24,8 +24,12 @@ body:
 %source = getelementptr double, ptr %points, i64 %first
 %target = getelementptr double, ptr %out, i64 %first
 {body}
-%next = add i64 %first, {lanes}
-%more = icmp slt i64 %next, %count
+%end = add i64 %first, {lanes}
+%more = icmp slt i64 %end, %count
+; The last turn may overlap the one before.
+%last = sub i64 %count, {lanes}
+%fits = icmp slt i64 %end, %last
+%next = select i1 %fits, i64 %end, i64 %last
 br i1 %more, label %body, label %done
 done:
 ret void
@@ -35,7 +39,7 @@ ret void
 
 
 @functools.cache
-def _vector_form(operation: str, lanes: int, arity: int) -> str | None:
+def vector_form(operation: str, lanes: int, arity: int) -> str | None:
     """glibc's AVX2 version of a libm function, if this machine has one: several times as fast, and within 4 ulp."""
     name = f"_ZGVdN{lanes}{'v' * arity}_{operation}"
     try:
@@ -123,7 +127,7 @@ class _Block:
                 return self.apply("fmax", self.apply("ne", a, zero), self.apply("ne", b, zero))
             case "if_else_zero":
                 return self.choose("une", a, zero, b)
-        if self.lanes > 1 and (name := _vector_form(operation, self.lanes, len(operands))):
+        if self.lanes > 1 and (name := vector_form(operation, self.lanes, len(operands))):
             return self.call(name, self.type, list(operands))
         by_lane = ([self.lane(value, lane) for value in operands] for lane in range(self.lanes))
         return self.gather([self.call(operation, "double", scalars) for scalars in by_lane])
