@@ -115,10 +115,19 @@ def test_a_stage_that_sticks():
     assert "stood still" in plant.notes[0]
 
 
-def test_gaps_uneven_steps_and_several_logs(swings):
-    rows = np.flatnonzero((np.arange(len(swings)) % 500 > 40) & (np.random.default_rng(0).random(len(swings)) > 0.2))
-    log = adp.Log(swings.t[rows], swings.x[rows], swings.u[rows])
-    assert adp.identify([log[:1000], log[1000:]]).coefficients["x2"] == pytest.approx(GRAVITY, rel=0.05)
+def test_gaps_uneven_steps_and_several_logs():
+    even, k = linear_log(A, B, noise=0.01), np.arange(3000)
+    # The rows at which the input changes are all kept, so the thinned log is still a true one.
+    rows = (k % 500 >= 40) & ((k % 10 == 0) | (np.random.default_rng(0).random(3000) > 0.3))
+    log = adp.Log(even.t[rows], even.x[rows], even.u[rows])
+    plant = adp.identify([log[:1000], log[1000:]])
+    np.testing.assert_allclose(matrices(plant), TRUE, atol=0.02)
+    assert len(plant.notes) == 1
+
+
+def test_dense_rows_of_many_states_are_not_taken_for_kinematics():
+    case = benchmarks.converse(6, 2, nonlinearity=0.5)
+    assert adp.identify(case.log(20), delay=0).held_out_error.max() < 0.01
 
 
 def test_a_glitch_is_left_out_and_reported():

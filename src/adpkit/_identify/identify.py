@@ -33,7 +33,7 @@ from adpkit._native.trace import trace
 from adpkit._progress import progress
 
 VISITED_POINTS = 2000
-REACH = 4.0  # Conjectured terms hold their form out to this many times the log's extent.
+REACH = 2.5  # Conjectured terms hold their form out to this many times the log's extent.
 
 
 def identify(
@@ -72,7 +72,7 @@ def identify(
 
     Examples
     --------
-    >>> t = np.linspace(0, 30, 3001)
+    >>> t = np.linspace(0, 30, 15_001)
     >>> x, speed = np.sin(t) + np.sin(2.3 * t), np.cos(t) + 2.3 * np.cos(2.3 * t)
     >>> log = Log(t, x, (speed + x**3) / 2, hold="linear", states=["x"], inputs=["u"])
     >>> print(identify(log).equations)
@@ -112,7 +112,7 @@ def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedP
         excitation=excitation,
         visited=survey.x[:: 1 + len(survey.x) // VISITED_POINTS].copy(),
         window=best.equations.width * survey.dt,
-        notes=[*(note for log in logs for note in log.notes), *survey.notes, *idle],
+        notes=[*dict.fromkeys(note for log in logs for note in log.notes), *survey.notes, *idle],
     )
 
 
