@@ -1,6 +1,7 @@
 """Peers for the published law on ``linear_tracking``: one pure statement of it, for NumPy and for JAX.
 
 Points lie along the last axis, what depends on them alone is worked out once, and the history stack is given.
+The smallest products are written as sums, which XLA fuses.
 """
 
 import json
@@ -47,14 +48,15 @@ def _law(xp: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         here = _features(xp, x - xd, xd)
         mu, scaled, weight, error, push = bellman(here, *state[:4])
         _, all_scaled, _, errors, pushes = bellman(fixed, *state[:4])
-        u, miss = mu + (_H[1] - theta[:, 1]) @ xd, x - estimate
+        u, miss = mu + ((_H[1] - theta[:, 1]) * xd).sum(), x - estimate
         follow = c.eta_a1 * (critic - actor) - c.eta_a2 * actor
         return (
             critic - _DT * (c.eta_c1 * error * scaled + share * (all_scaled @ errors)),
             actor + _DT * (follow + c.eta_c1 * push * here[5] + share * (fixed[5] @ pushes)),
             gamma + _DT * (c.beta * gamma - c.eta_c1 * weight**2 * scaled[:, None] * scaled),
-            theta + _DT * c.gamma_theta * (x[:, None] * miss + c.k_theta * (moment - gram @ theta)),
-            estimate + _DT * (x @ theta + _B * u + c.k * miss),
+            theta
+            + _DT * c.gamma_theta * (x[:, None] * miss + c.k_theta * (moment - (gram[:, :, None] * theta).sum(1))),
+            estimate + _DT * ((x[:, None] * theta).sum(0) + _B * u + c.k * miss),
         ), u
 
     return step, (np.full(7, c.critic0), np.full(7, c.actor0), c.gamma0 * np.eye(7), np.zeros((2, 2)), data["x"][0])
@@ -107,7 +109,7 @@ def jax_scan() -> Job:
     def period(carried: Any, _: None) -> tuple[Any, Any]:
         state, x, xd = carried
         state, u = step(state, x, xd)
-        return (state, x + _DT * (_A @ x + _B * u), xd + _DT * (_H @ xd)), (state[0], state[1], x, u)
+        return (state, x + _DT * ((_A * x).sum(1) + _B * u), xd + _DT * ((_H * xd).sum(1))), (state[0], state[1], x, u)
 
     run = jax.jit(lambda carried: jax.lax.scan(period, carried, length=_STEPS)[1])
     return Job(lambda: jax.block_until_ready(run((first, x0, xd0))), lambda kept: critic_error(kept[0][-1]))
