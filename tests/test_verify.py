@@ -134,3 +134,13 @@ def test_the_delay_margin_of_a_loop_with_memory_is_where_it_goes_unstable():
     controller = adp.solve(plant(0.2), adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.01, integral=True))
     margin = controller.report.figures["delay_margin"]
     assert [adp.verify(controller, plant(0.2 + share * margin)).passed for share in (0.85, 1.15)] == [True, False]
+
+
+def test_a_very_slow_mode_is_judged_rightly():
+    def report(drift):
+        plant = adp.Plant(lambda x: [drift(x[0]) + 0.001 * x[1], 0], lambda x: [0, 1], states=2, inputs=1)
+        return adp.verify(double_integrator(np.array([0, 20.0]))[0], plant)
+
+    assert report(lambda x: -0.01 * x).passed
+    assert not report(lambda x: -0.01 * x + 0.012 * x**3).passed
+    assert report(lambda x: 0.0005 - 0.01 * x).figures["steady_error"] == pytest.approx(0.05, rel=0.02)

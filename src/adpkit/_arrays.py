@@ -46,6 +46,14 @@ def as_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     return float(number)
 
 
+def as_spreads(value: Any, name: str, size: int) -> Array:
+    """A noise level or a step for each of ``size`` measured signals; one number serves for all."""
+    array = as_array(value, name)
+    if array.shape not in ((), (size,)) or (array < 0).any():
+        raise InputError(f"{name} must be one number, or {size} (one for each measured signal), not negative.")
+    return array * np.ones(size)
+
+
 def as_names(value: Any, argument: str, prefix: str) -> tuple[str, ...]:
     """Signal names from a count, one name or several."""
     if isinstance(value, int | np.integer):

@@ -79,7 +79,9 @@ def _integrate(setup: Setup, memory: Memory, span: float) -> None:
         for j in range(count):
             allowed = _CHATTER_TOLERANCE * (size[j] + 1) if chatters else setup.tolerance * size[j]
             ratio = h / 6 * error[j] / allowed
-            if not size[j] < setup.escape or (not ratio <= 1 and h < _SHORTEST_STEP * setup.dt):
+            # A run that is far out, and needs ever shorter steps there, would only hold the others up.
+            is_lost = h < _SHORTEST_STEP * setup.dt or (chatters and size[j] ** 2 > setup.escape)
+            if not size[j] < setup.escape or (not ratio <= 1 and is_lost):
                 alive[j] = 0
             if alive[j]:
                 worst = max(worst, ratio) if ratio < 1e6 else 1e6

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array
+from adpkit._arrays import Array, as_spreads
 from adpkit._control import integrate
 from adpkit._control.loop import Stepper
 from adpkit._errors import InputError
@@ -95,7 +95,7 @@ class Runs:
         columns = np.arange(padded(self.count)) % self.count
         stepper = runnable.stepper(len(columns))
         self.world, self.stepper, self.dt, self.steps = world, stepper, dt, 0
-        self._noise, self._rng = _per_signal(noise, "noise", stepper.measured), np.random.default_rng(seed)
+        self._noise, self._rng = as_spreads(noise, "noise", stepper.measured), np.random.default_rng(seed)
         periods = int(plant.delay / dt + 1e-9)
         if periods > MAX_DELAY_PERIODS:
             raise InputError(f"The delay is {periods} periods; the limit is {MAX_DELAY_PERIODS}. Use a longer dt.")
@@ -108,7 +108,7 @@ class Runs:
             tolerance=float(tolerance),
             escape=float(escape),
             scale=world.problem.scale,
-            quantum=_per_signal(quantum, "quantum", stepper.measured),
+            quantum=as_spreads(quantum, "quantum", stepper.measured),
             limits=np.ascontiguousarray(world.problem.limits(plant.m)),
             shared=stepper.shared,
         )
@@ -161,10 +161,3 @@ class Runs:
         """A row ``[x, xd, cost]`` for each run."""
         rows = self._memory.state[: 2 * self.world.plant.n + 1, : self.count].T
         return np.where(self.alive[:, None], rows, np.nan)
-
-
-def _per_signal(value: Any, name: str, measured: int) -> Array:
-    array = np.asarray(value, dtype=float)
-    if array.shape not in ((), (measured,)) or not (array >= 0).all():
-        raise InputError(f"{name} must be one number, or {measured} (one for each measured signal), not negative.")
-    return array * np.ones(measured)

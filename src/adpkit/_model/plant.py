@@ -7,7 +7,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array, as_names, as_positive
+from adpkit._arrays import Array, as_names, as_positive, as_spreads
 from adpkit._errors import InputError
 from adpkit._model.from_control import plant_arguments
 from adpkit._native.trace import trace
@@ -96,6 +96,8 @@ class Plant:
         self.g = trace(g, [self.n], (self.n, self.m), "g")
         self.delay = as_positive(delay, "delay", or_zero=True)
         self.sensor, self.friction = sensor or Sensor(), tuple(friction)
+        if not isinstance(self.sensor, Sensor) or not all(isinstance(term, Friction) for term in self.friction):
+            raise InputError("sensor must be a Sensor(...), and friction a list of Friction(...).")
         if self.sensor.positions_only and self.n % 2:
             raise InputError("With positions alone, the state must be the positions and then their speeds.")
 

@@ -92,11 +92,12 @@ def add_sensor_noise(draft: Draft, settling: Settling, seed: int) -> None:
     runs = Runs(
         settling.world, controller, x0, xd0, noise=noise, quantum=quantum, seed=seed, tolerance=TOLERANCE, escape=ESCAPE
     )
-    steps = settling.trial.runs.steps
-    runs.advance(steps, steps)
-    tail = Record.split(runs.advance(steps // 2, max(1, steps // 256)), plant.n, plant.m)
-    spread = np.sqrt(np.mean((tail.x - tail.xd) ** 2, axis=0)).max(0)
-    jitter = np.nan_to_num((spread - settling.trial.offset) / controller.problem.scale, nan=np.inf).clip(0)
+    lead = settling.trial.runs.steps - settling.trial.last_stretch[0]
+    runs.advance(lead, lead + 1)
+    tail = Record.split(runs.advance(*settling.trial.last_stretch), plant.n, plant.m)
+    clean = Record(*(signal[-len(tail.x) :] for signal in settling.trial.record))
+    spread = np.sqrt(np.mean((tail.x - clean.x) ** 2, axis=(0, 1)))
+    jitter = np.nan_to_num(spread / controller.problem.scale, nan=np.inf)
     i = int(np.argmax(jitter))
     effect = f"moves {controller.states[i]} by {jitter[i]:.1%} of the region (RMS)"
     detail = f"With the sensor's noise and steps, the loop {effect if np.isfinite(jitter[i]) else 'diverges'}."
@@ -104,7 +105,7 @@ def add_sensor_noise(draft: Draft, settling: Settling, seed: int) -> None:
     draft.checks.append(_check("Sensor", jitter[i] <= _LARGEST_JITTER, detail, Reason.DOES_NOT_SETTLE, remedy))
     if controller.problem.is_fixed and np.isfinite(jitter[i]):
         moves = ", ".join(
-            f"{name} by {rms:.3g}" for name, rms in zip(controller.inputs, tail.u.std(0).mean(0), strict=True)
+            f"{name} by {rms:.3g}" for name, rms in zip(controller.inputs, (tail.u - clean.u).std((0, 1)), strict=True)
         )
         draft.say("Behaviour", f"At rest, sensor noise moves {moves} (RMS).", jitter=jitter[i])
 
@@ -120,7 +121,9 @@ def add_cost(draft: Draft, settling: Settling) -> None:
         beside = (
             f"LQR's is {lqr_cost:.5g}, so {abs(cost / lqr_cost - 1):.1%} {'below' if cost <= lqr_cost else 'above'} it"
         )
-    draft.say("Cost", f"The mean over the starts is {cost:.5g}; {beside}.", cost=cost)
+    draft.say(
+        "Cost", f"Over a time of {trial.durations.sum():.3g}, the starts' mean is {cost:.5g}; {beside}.", cost=cost
+    )
     draft.figures |= {} if lqr_cost is None else {"lqr_cost": lqr_cost}
     limits, u = controller.problem.limits(len(controller.inputs)), trial.record.u[:, :count]
     varies = np.ptp(u, axis=(0, 1)) > 0

@@ -30,7 +30,7 @@ class Settling:
         self.time_constant = local.time_constant(controller, plant, *self.starts.with_companions())
         self.band = local.settling_band(controller, plant)
         self.world = self._world(plant, charged=True)
-        self.trial = self._try(self.world, self.starts)
+        self.trial = self._try(self.world, self.starts, thorough=True)
         self.worst_offset = self.trial.offset
         self.passing_share = 1.0
 
@@ -66,10 +66,10 @@ class Settling:
         problem = self.controller.problem
         return World(model, problem, moving=not problem.is_fixed, charged=charged)
 
-    def _try(self, world: World, starts: Starts) -> Trial:
+    def _try(self, world: World, starts: Starts, thorough: bool = False) -> Trial:
         has_own_friction = world.plant is not self.plant and bool(world.plant.friction)
         band = local.settling_band(self.controller, world.plant) if has_own_friction else self.band
-        return run_trial(self.controller, world, starts, np.maximum(band, self.band), self.time_constant)
+        return run_trial(self.controller, world, starts, np.maximum(band, self.band), self.time_constant, thorough)
 
     def _fault(self, trial: Trial) -> str | None:
         if not trial.settled.all():
