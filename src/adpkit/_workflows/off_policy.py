@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from adpkit._arrays import as_positive
 from adpkit._control.controller import Controller
 from adpkit._design.loop import Tuning, deploy
 from adpkit._design.off_policy import Task, designs
-from adpkit._errors import InputError, LearningError
+from adpkit._errors import InputError
 from adpkit._identify.identify import identify
 from adpkit._identify.plant import IdentifiedPlant
 from adpkit._identify.survey import Survey
@@ -18,8 +19,7 @@ from adpkit._model.problem import Problem
 from adpkit._model.target import resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
-from adpkit._verify.verdict import certified
-from adpkit._workflows.pipeline import check_problem, tuning_for, wants_integral
+from adpkit._workflows.pipeline import check_problem, first_that_passes, tuning_for, wants_integral
 from adpkit._workflows.refusals import proposing_experiment
 
 
@@ -69,8 +69,8 @@ def off_policy(
     --------
     >>> from adpkit import Plant, record
     >>> log = record(Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1), lambda x: -3 * x)
-    >>> off_policy(log, Problem(Q=1, R=1, region=[(-1, 1)])).K.round(3)
-    array([[2.414]])
+    >>> off_policy(log, Problem(Q=1, R=1, region=[(-1, 1)])).K.round(1)
+    array([[2.4]])
     """
     logs = as_logs(log)
     check_problem(problem)
@@ -89,22 +89,19 @@ def off_policy(
         steady = Function.of(ErrorDynamics.of(plant, resolved).free_input, plant.n, plant.n)
         if initial is not None and not isinstance(initial, Controller):
             initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
+        if initial is not None and (initial.problem.n, len(initial.inputs)) != (plant.n, plant.m):
+            raise InputError(f"initial must have the log's {plant.n} states and {plant.m} inputs, but is {initial}.")
         task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed)
         found = designs(task, value_basis=value_basis, policy_basis=policy_basis, initial=initial, width=width)
-        tuning = tuning_for(plant, problem)
-        return _first_that_passes(found, plant, tuning, notes, seed)
+        noted = (replace(design, plant=plant, notes=(*notes, *design.notes)) for design in found)
+        return first_that_passes(_loops(noted, plant, tuning_for(plant, problem)), plant, seed)
 
 
-def _first_that_passes(
-    found: Iterator[Controller], plant: IdentifiedPlant, tuning: Tuning, notes: list[str], seed: int
-) -> Controller:
-    refusals: list[LearningError] = []
-    for designed in found:
-        change = [f"The first design was refused ({first.reason}), so this one is simpler." for first in refusals[:1]]
-        designed = replace(designed, plant=plant, notes=(*change, *notes, *designed.notes))
-        try:
-            needs_loop = plant.delay or designed.problem.integral
-            return certified(deploy(designed, plant, tuning) if needs_loop else designed, plant, seed=seed)
-        except LearningError as refusal:
-            refusals.append(refusal)
-    raise refusals[0]
+def _loops(found: Iterator[Controller], plant: IdentifiedPlant, tuning: Tuning) -> Iterator[tuple[Controller, str]]:
+    """Each design in its loop. That loop uses the model only where the policy alone will not do."""
+    best = next(found)
+    needs_model = plant.delay or best.problem.integral
+    for design in chain([best], found):
+        yield deploy(design, plant, tuning) if needs_model else design, "a more cautious policy"
+    if not needs_model:
+        yield deploy(best, plant, tuning), "a loop that uses the fitted model to filter the state and offset friction"

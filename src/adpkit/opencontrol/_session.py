@@ -1,9 +1,11 @@
 """What both controllers do: explore, learn from the log, and run on under the result."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from adpkit._arrays import Array, as_positive
 from adpkit._design.off_policy import Stop, Task, weights
@@ -41,16 +43,20 @@ class Session:
         self.t_plot, self.x_plot = np.r_[self.t_plot, t[1:]], np.vstack([self.x_plot, x[1:]])
 
     def _explore(self, policy: Callable[[Array], Any]) -> Log:
-        """The next batch, under ``policy`` and the exploration signal."""
-        system, start = self.system, self.t_plot[-1]
+        """The next batch. The input is integrated with the state, which spares calling the script at each sample."""
+        system, start, (n, m) = self.system, self.t_plot[-1], self.system.dimension
+        noise, rates = lru_cache(1)(self.explore_noise), np.empty(n + m)  # The integrator asks twice at each time.
 
-        def excited(t: float, x: Array) -> Array:
-            return policy(x) + self.explore_noise(t)
+        def rate(t: float, z: Array) -> Array:
+            x = z[:n]
+            rates[n:] = u = policy(x) + noise(t)
+            rates[:n] = system.rate(t, x, u)
+            return rates
 
         t = system.times(start, start + self.num_data * self.data_eval)
-        x = system.solve(lambda t, x: system.rate(t, x, excited(t, x)), self.x_plot[-1], t, _LOG_TOLERANCE)
+        x, area = np.split(system.solve(rate, np.r_[self.x_plot[-1], np.zeros(m)], t, _LOG_TOLERANCE), [n], axis=1)
         self._extend(t, x)
-        return Log(t, x, np.array(list(map(excited, t, x))), hold="linear")
+        return Log(t, x, make_interp_spline(t, area, min(5, len(t) - 1))(t, 1), hold="linear")
 
     def _learn(
         self, logs: list[Log], Q: Any, R: Any, stop_thres: float, max_iter: int, **choices: Any

@@ -66,7 +66,10 @@ class System:
         return t, self.solve(lambda time, x: self.rate(time, x, u), x0, np.r_[t_span[0], t])[1:]
 
     def rate(self, t: float, x: Array, u: Any) -> Array:
-        return flat(self.dot_x(t, x, u))
+        rates = flat(self.dot_x(t, x, u))
+        if len(rates) != len(x):
+            raise InputError(f"dot_x must return {len(x)} rates, not {len(rates)}.")
+        return rates
 
     def times(self, start: float, stop: float) -> Array:
         steps = max(1, round((stop - start) / min(self.max_step, self.sample_time)))
@@ -80,8 +83,6 @@ class System:
 
     def solve(self, rate: Callable[..., Any], x0: Any, t: Array, tolerance: float = PLOT_TOLERANCE) -> Array:
         x0 = as_array(x0, "x0").ravel()
-        if (found := np.size(rate(t[0], x0))) != len(x0):
-            raise InputError(f"dot_x must return {self.dimension[0]} rates, not {found - len(x0) + self.dimension[0]}.")
         options = {"rtol": tolerance, "atol": 1e-3 * tolerance * (np.abs(x0).max() or 1.0), "mxstep": 100_000}
         with warnings.catch_warnings(action="ignore", category=ODEintWarning), np.errstate(all="ignore"):
             x, log = odeint(rate, x0, t, hmax=_STEP_FREEDOM * self.max_step, tfirst=True, full_output=True, **options)
@@ -144,7 +145,7 @@ class LTI(System):
         self.setSimulationParam()
 
     def rate(self, t: float, x: Array, u: Any) -> Array:
-        return self.A @ x + self.B @ np.ravel(u)
+        return self.A.dot(x) + self.B.dot(np.ravel(u))
 
 
 def flat(values: Any) -> Array:

@@ -43,7 +43,7 @@ def weights(task: Task, stop: Stop, value_basis: Any, policy_basis: Any, initial
 def _fits(
     sample: Sample, stop: Stop, value_basis: Any, policy_basis: Any, initial: Any
 ) -> Iterator[tuple[Search, Fit]]:
-    sample.check_excitation(sample.widths(1)[0])
+    sample.check_excitation(sample.widths(sample.task.n * (1 + sample.task.m))[0])
     even, refusals = Weighting(sample.spread), []
     # Where the bases cannot describe the whole log, they may still describe its part near the target.
     inner = Weighting(sample.spread, float(np.quantile(even.distance(sample.errors), _INNER_SHARE)) or np.inf)

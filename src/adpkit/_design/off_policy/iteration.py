@@ -45,7 +45,9 @@ class Solution:
     @cached_property
     def prior(self) -> Array:
         critic, actor = self.bases.split(self.weights)
-        return np.r_[self.bases.critic.prior(critic), self.bases.actor.prior(actor).T.ravel()]
+        # Where g vanishes at the target, the slope has no linear part to go by.
+        usual = self.bases.task.problem.typical_cost * self.bases.task.R.diagonal()
+        return np.r_[self.bases.critic.prior(critic), self.bases.actor.prior(actor, usual).T.ravel()]
 
     def moved(self, gram: Array, moment: Array, scatter: float) -> "Solution":
         """After the step that solves ``gram @ step + moment = 0``, for residuals whose variance is ``scatter``."""
@@ -94,7 +96,8 @@ class Step:
         jackknife = np.sqrt(len(changes) - 1) * (changes - np.mean(changes, axis=0))
         # The folds agree wherever the prior has decided, so its own doubt is added.
         ridge, rng = self.scatter * self.now.prior, np.random.default_rng(self.now.bases.task.seed)
-        return held_out, jackknife + solve_scaled(self.gram, ridge, np.sqrt(ridge) * rng.normal(size=jackknife.shape))
+        draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
+        return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
 
 def folds_of(rows: int) -> NDArray[np.int_]:

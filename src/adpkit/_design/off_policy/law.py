@@ -15,7 +15,7 @@ from adpkit._design.off_policy.terms import Features
 from adpkit._model.bases import as_text
 from adpkit._native.function import Function
 
-_MOST_DOUBT = 0.4
+_MOST_DOUBT = 0.2
 _WIDENING, _WIDENINGS = 1.25, 10
 
 

@@ -93,9 +93,9 @@ class Search:
 
     def _guide(self, bases: Bases) -> Fit | None:
         """The quadratic fit, where it is far smaller, so that the large one needs only its last few steps."""
-        small = quadratic(self.task)
-        with suppress(LearningError):
-            return self._fit(small, None) if bases.unknowns > 2 * small.unknowns else None
+        if bases.unknowns > self.task.n * (self.task.n + 1 + 2 * self.task.m):
+            with suppress(LearningError):
+                return self._fit(quadratic(self.task), None)
         return None
 
     def _fit(self, bases: Bases, guide: Fit | None) -> Fit:

@@ -21,7 +21,7 @@ CRITIC, ACTOR = 2, 1  # The degree of each in a linear plant's answer.
 # The critic's degrees beyond that, where the actor's are one less. A symmetric plant needs no odd ones.
 _RUNGS = ((), (3,), (4,), (3, 4))
 _SHRINK = 1e-3
-_HIGHER_SHARE = 0.5  # Of their mean square.
+_HIGHER_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +89,16 @@ class Features:
         steps = np.array([self.function(k * e / (self.order + 1), xd) for k in range(self.order + 2)])
         return not (np.abs(np.diff(steps, self.order + 1, axis=0)) <= 1e-9 * self.sizes).all()
 
-    def prior(self, weights: Array) -> Array:
-        """Each weight's inverse variance: in the region, the higher terms add up to a share of the others."""
+    def prior(self, weights: Array, least: Any = 0.0) -> Array:
+        """Each weight's inverse variance, which is zero for the low terms.
+
+        In the region, the higher terms are expected to add a small share to the low ones, whose mean square
+        counts as at least ``least``; or as much as they already do in ``weights``, if that is more.
+        """
         higher = self.is_higher
-        lower = _HIGHER_SHARE * np.mean((self.at_probes[:, ~higher] @ weights[~higher]) ** 2, axis=0)
-        return np.multiply.outer(higher.sum() * higher * self.sizes**2, 1 / np.where(lower > 0, lower, np.inf))
+        lower = np.maximum(np.mean((self.at_probes[:, ~higher] @ weights[~higher]) ** 2, axis=0), least)
+        expected = np.maximum(_HIGHER_SHARE * lower, self.sizes[higher] ** 2 @ weights[higher] ** 2)
+        return np.multiply.outer(higher.sum() * higher * self.sizes**2, 1 / np.where(expected > 0, expected, np.inf))
 
     def fit(self, values: Array) -> Array:
         """Weights that give these values at the probes, from the low terms alone if there are any."""
