@@ -57,6 +57,10 @@ class Candidate:
         return [float(np.sum((whiten(noisy, colour) - fit.residual) ** 2)) for fit, noisy, colour in triples]
 
     @property
+    def leaves_only_noise(self) -> bool:
+        return all(fit.loss < 1.3 * noise for fit, noise in zip(self.fits, self.noise_losses, strict=True))
+
+    @property
     def used(self) -> NDArray[np.bool_]:
         return self.equations.ages >= max(self.delay, self.lead)
 

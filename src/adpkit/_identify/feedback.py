@@ -20,7 +20,7 @@ def logged_gain(logs: Sequence[Log]) -> Array | None:
     log, gains = max(logs, key=len), []
     for j in range(len(log.inputs)):
         table, u, free = _law_table(log, j)
-        rows = np.flatnonzero(np.convolve(free, np.ones(4), "valid") == 4) if len(u) > 4 else []
+        rows = np.flatnonzero(free[:-3] & free[1:-2] & free[2:-1] & free[3:])
         if len(rows) < 10 * table.shape[1]:
             return None
         rough = np.diff(u, 3)[rows]

@@ -98,7 +98,7 @@ class Fit:
 
     @property
     def variance(self) -> float:
-        return self.loss / max(len(self.rate) - np.count_nonzero(self.ridge == 0), 1)
+        return self.loss / max(len(self.rate) - int(np.count_nonzero(self.ridge == 0)), 1)
 
     @property
     def least_variance(self) -> float:

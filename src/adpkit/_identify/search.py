@@ -89,7 +89,7 @@ def _check(survey: Survey, request: Request) -> None:
 
 def search(candidate: Candidate, request: Request) -> Candidate:
     survey = candidate.equations.survey
-    trials, natural = trial_shapes(survey), natural_shapes(survey)
+    trials, natural = trial_shapes(survey) if request.drift is None else [], natural_shapes(survey)
     candidate = _first_terms(candidate, request, natural + trials)
     for attempt in range(ATTEMPTS):
         before = candidate

@@ -57,7 +57,7 @@ class Selector:
         if families and len(families[-1]) <= 2 * MOST_ADDED and len(self.rate) > 3 * (self.base + len(families[-1])):
             starts.append(self._pruned(Choice(base + list(families[-1])), families[-1]).columns)
         sparse = max((self._improved(list(start)) for start in dict.fromkeys(map(tuple, starts))), key=self._merit)
-        if (regrown := self._grown(sparse)) != sparse:
+        if set(sparse) != set(grown) and (regrown := self._grown(sparse)) != sparse:
             sparse = self._improved(regrown)
         sparse = self._confirmed(sparse)
         return dense[0] if dense and dense[1] > self._merit(sparse) else Choice(sparse)

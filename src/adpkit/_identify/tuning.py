@@ -63,21 +63,23 @@ def with_best_width(start: Candidate) -> Candidate:
     first = max([0, *(k for k, width in enumerate(widths) if window_count(survey, width, start.delay) >= ample)])
     candidates = [Candidate(start.equations.at(width), start.rows, start.delay) for width in widths]
     errors: dict[int, float] = {}
-    # Walk away from the widest ample window, two widths at a time, until the error has twice failed to fall.
-    for path in (range(first, -1, -2), range(first + 2, len(widths), 2)):
-        failures = 0
+    errors[first], bias_matters = _log_error(candidates[first])
+    # Walk away from the widest ample window until the error stops falling. Misfit makes it ragged; noise does not.
+    patience = 0 if candidates[first].leaves_only_noise else 1
+    wider = range(first + 2, len(widths), 2) if patience or bias_matters else ()
+    for path, chances in ((range(first - 2, -1, -2), patience), (wider, 0)):
         for k in path:
-            lowest, errors[k] = min(errors.values(), default=np.inf), _log_error(candidates[k])
-            failures += errors[k] > lowest - 0.1
-            if failures > (path.step < 0):
+            lowest, errors[k] = min(errors.values()), _log_error(candidates[k])[0]
+            chances -= errors[k] > lowest - 0.1
+            if chances < 0:
                 break
     good = [k for k, error in errors.items() if error <= min(errors.values()) + np.log(TOLERATED_VARIANCE)]
     return candidates[good[0]]
 
 
-def _log_error(candidate: Candidate) -> float:
-    """The log of the coefficients' variance and squared noise bias, in the mean over the rows."""
-    errors = []
+def _log_error(candidate: Candidate) -> tuple[float, bool]:
+    """The log of the coefficients' variance and squared noise bias, and whether the bias is much of it."""
+    errors, biases = [], []
     size = dict(zip(candidate.terms, candidate.equations.survey.sizes(candidate.terms), strict=True))
     parts = candidate.rows, candidate.fits, candidate.colours, candidate.noisier().problems
     for row, fit, colour, (table, rate) in zip(*parts, strict=True):
@@ -86,7 +88,8 @@ def _log_error(candidate: Candidate) -> float:
         sizes = np.array([size[term] for term in row.terms])
         ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
         errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2 + ample))
-    return float(np.mean(np.log(np.array(errors) + TINY)))
+        biases.append(sizes**2 @ bias**2)
+    return float(np.mean(np.log(np.array(errors) + TINY))), bool(np.any(np.array(biases) > 0.25 * np.array(errors)))
 
 
 def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
@@ -104,6 +107,8 @@ def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
         """Both fits leave out the same first windows; no more than they must, as those tell the most."""
         return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.judges)
 
+    if start.delay == 0 and start.leaves_only_noise and (len(trials) < 2 or gain_after(trials[1], trials[1]) <= 0):
+        return start
     best = int(np.argmax([0, *(gain_after(steps, steps) for steps in trials[1:])]))
     if best == 0:
         return start if start.delay == 0 else Candidate(start.equations, start.rows)
