@@ -150,3 +150,12 @@ def test_vector_functions_match_numpy_at_any_size(name):
     x, function = np.r_[sizes, -sizes][:, None], getattr(np, name)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(trace(function, [1], None, "f")(x), function(x), rtol=2e-15)
+
+
+def test_long_sums_that_share_a_part():
+    x, weights = ca.SX.sym("x", 3), np.random.default_rng(0).normal(size=(2, 40))
+    terms = ca.vertcat(*(ca.sin(k * x[k % 3]) for k in range(40)))
+    first, second = ca.vertsplit(ca.DM(weights) @ terms)
+    outputs = [first, first + x[0] + second, second + second]
+    expected = ca.Function("f", [x], [ca.vertcat(*outputs)])(POINTS.T).full().T
+    np.testing.assert_allclose(Kernel([x], outputs)(POINTS), expected, atol=1e-13)

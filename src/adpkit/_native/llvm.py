@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections import Counter
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,6 +14,8 @@ _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
 _INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "copysign")}
 _INTRINSICS |= {"fmin": "minnum", "fmax": "maxnum"}
+
+_PARTIAL_SUMS = 6  # In a long sum each addition would wait for the last, so several are kept going.
 
 _FUNCTION = """
 define void @kernel(ptr %table, ptr %shared, ptr %points, ptr %out, i64 %count) nounwind {{
@@ -142,6 +145,9 @@ class _Lowering:
         self.entry, self.body = _Block("e", 1, self.declarations), _Block("b", lanes, self.declarations)
         self.table: list[float] = [0.0]  # The first place is for the code's address.
         self.results: dict[int, list[str]] = {}
+        # One point at a time the order of a sum is kept, as it is in the exported C.
+        self.unfinished = _inner_sums(tape) if lanes > 1 else set()
+        self.partial_sums: dict[int, list[str]] = {}
         varying: list[bool] = []
         rows: dict[int, list[int]] = {}
         for row, index in enumerate(tape.outputs):
@@ -149,11 +155,24 @@ class _Lowering:
         for index, node in enumerate(tape.nodes):
             is_point = node.operation == "input" and node.detail >= shared
             varying.append(is_point or any(varying[operand] for operand in node.operands))
-            if node.operands:
+            if node.operation == "add" and varying[index]:
+                self._add(index, node)
+            elif node.operands:
                 self._compute(self.body if varying[index] else self.entry, index, node)
             for row in rows.get(index, ()):
                 value, place = self._value(self.body, index), self.body.row("%target", row)
                 self.body.lines.append(f"store {self.body.type} {value}, ptr {place}, align 8")
+
+    def _add(self, index: int, node: Node) -> None:
+        add = functools.partial(self.body.apply, "add")
+        parts = [self.partial_sums.pop(i, None) or [self._value(self.body, i)] for i in node.operands]
+        fewer, sums = sorted(parts, key=len)
+        for term in fewer:
+            sums.append(add(sums.pop(0), term) if len(sums) == _PARTIAL_SUMS else term)
+        if index in self.unfinished:
+            self.partial_sums[index] = sums
+        else:
+            self.body.values[index] = functools.reduce(add, sums)
 
     def _compute(self, block: _Block, index: int, node: Node) -> None:
         if node.operation == "result":
@@ -190,6 +209,15 @@ class _Lowering:
             value = block.spread(block.emit(f"load double, ptr {block.at(*place)}"))
         block.values[index] = value
         return value
+
+
+def _inner_sums(tape: Tape) -> set[int]:
+    """The sums that serve only as a part of one longer sum."""
+    uses = Counter([*tape.outputs, *(operand for node in tape.nodes for operand in node.operands)])
+    sums = {index for index, node in enumerate(tape.nodes) if node.operation == "add"}
+    return {
+        operand for index in sums for operand in tape.nodes[index].operands if operand in sums and uses[operand] == 1
+    }
 
 
 def lower(tape: Tape, shared: int, lanes: int) -> tuple[str, list[float]]:
