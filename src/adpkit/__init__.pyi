@@ -3,6 +3,8 @@ from ._control.loop import Loop as Loop
 from ._control.report import Report as Report
 from ._control.simulate import Simulation as Simulation
 from ._control.simulate import simulate as simulate
+from ._design.collocation import Optimum as Optimum
+from ._design.collocation import optimum as optimum
 from ._errors import InputError as InputError
 from ._errors import LearningError as LearningError
 from ._errors import Reason as Reason
