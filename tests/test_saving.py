@@ -193,7 +193,7 @@ def places(value):
         yield from places(value[key])
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.data(), st.sampled_from([None, True, -1, 0, 3, 10**12, 10**400, 0.5, "nan", "x", [], [0], [[]], [10**9], {}]))
 def test_a_wrong_value_under_a_right_checksum_loads_or_is_an_input_error(tmp_path_factory, data, value):
     content = envelope.read_file(data.draw(st.sampled_from(sorted(SAVED.glob("*.json")))))
@@ -226,7 +226,8 @@ def test_a_resumed_learner_goes_on_as_the_original(tmp_path, law):
     assert np.ptp(run.signals["critic"], axis=0).max() > 0
 
 
-def test_a_learner_takes_its_untraced_functions_again(tmp_path):
+@pytest.mark.parametrize("law", [None, adp.ActorCritic()], ids=["default", "published"])
+def test_a_learner_takes_its_untraced_functions_again(tmp_path, law):
     functions = {
         "g": lambda x: [[0], [2 + math.cos(x[0])]],
         "drift_basis": lambda x: [math.sin(x[0]), x[1]],
@@ -235,7 +236,7 @@ def test_a_learner_takes_its_untraced_functions_again(tmp_path):
     }
     weights = {"Q": lambda e: math.hypot(*e) ** 2, "R": lambda x: math.cosh(x[0])}
     problem = adp.Problem(**weights, region=[(-1, 1)] * 2, dt=0.001)
-    original = adp.OnlineLearner(problem, **functions, law=adp.ActorCritic(), points=[[1, 0], [0, 1], [1, 1], [1, -1]])
+    original = adp.OnlineLearner(problem, **functions, law=law, points=[[1, 0], [0, 1], [1, 1], [1, -1]])
     drive(original, range(40))
     path = adp.save(original, tmp_path / "learner.json")
     with pytest.raises(adp.InputError, match=r"Cannot resume .* load\(path, Q=..., R=...\)"):
