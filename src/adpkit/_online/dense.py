@@ -86,22 +86,19 @@ def least_eigenvalue(square: Array, work: Array, bisections: int) -> float:
 
 
 @inner
-def eliminate(system: Array) -> None:
-    """Gaussian elimination with pivoting on ``[matrix, right side]``."""
-    for k in range(len(system)):
+def solve(system: Array) -> None:
+    """Turn the right sides of ``[matrix, right sides]`` into the solutions, by elimination with pivoting."""
+    size, width = system.shape
+    for k in range(size):
         best = k
-        for i in range(k, len(system)):
+        for i in range(k, size):
             if abs(system[i, k]) > abs(system[best, k]):
                 best = i
-        for j in range(system.shape[1]):
-            system[k, j], system[best, j] = system[best, j], system[k, j]
-        for i in range(k + 1, len(system)):
-            add(system[i, k:], -system[i, k] / system[k, k], system[k, k:])
-
-
-@inner
-def substitute(system: Array, out: Array) -> None:
-    """The solution of an eliminated system."""
-    size = len(system)
-    for i in range(size - 1, -1, -1):
-        out[i] = (system[i, size] - dot(system[i, i + 1 :], out[i + 1 :], size - i - 1)) / system[i, i]
+        inverse = 1 / system[best, k]
+        for j in range(width):
+            pivot_row = system[best, j] * inverse
+            system[best, j] = system[k, j]
+            system[k, j] = pivot_row
+        for i in range(size):
+            if i != k:
+                add(system[i, k:], -system[i, k], system[k, k:])

@@ -1,7 +1,7 @@
 """One implicit step of the Hamilton-Jacobi-Bellman equation in a time of its own, projected on the value's terms.
 
 A short step is value iteration, which needs no stabilising policy, and a long one is policy iteration.
-A step that would spoil the value is dropped and tried again shorter. Doubt about the model is a discount.
+A step that would spoil the value is dropped and tried again shorter.
 """
 
 from typing import Any
@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from adpkit._native.jit import call
-from adpkit._online.dense import add, cholesky, clear, dot, eliminate, is_tame, put, substitute, trace
+from adpkit._online.dense import add, cholesky, clear, dot, is_tame, put, solve, trace
 from adpkit._online.memory import inner, matrix, vector
 
 _RIDGE = 1e-9
 _MOST_GROWTH = 4.0
 _SLACK = 1e-6  # Of its trace: how far the value's curvature may be from positive.
-_SHORTEST, _LONGEST = 1e-4, 100.0  # In the plant's own time.
-_BOLD = 5.0**2  # An input's cost beside the error's, above which doubt in any direction counts.
+_SHORTEST, _FIRST, _LONGEST = 1e-3, 0.1, 100.0  # In the plant's own time.
 
 
 @inner
@@ -34,40 +33,43 @@ def accumulate(m: Any, block: int) -> None:
             sums[j, i] = sums[i, j]
         for j in range(size, 2 * size + 1):
             sums[i, j] += dot(terms[i], terms[j], width)
-    for k in range(width):
-        vector(m.costs)[0] += terms[2 * size + 1, k]
-        vector(m.costs)[1] += terms[2 * size + 2, k]
+    for k in range(2):
+        vector(m.costs)[k] += dot(terms[2 * size + k], terms[2 * size + k], width)
 
 
 @inner
-def advance(m: Any) -> bool:
-    """Take the step if it is sound, and set the next one's length. False means that the sums are not finite."""
+def advance(m: Any) -> None:
+    """Take the step if it is sound, and set the next one's length. Where none is sound, start again from zero."""
     sums, system, critic, trial = matrix(m.sums), matrix(m.system), vector(m.critic), vector(m.trial)
-    size, (of_error, of_input) = len(critic), (vector(m.costs)[0], vector(m.costs)[1])
+    size, inertia = len(critic), m.pace / m.stride
     if not is_tame(vector(m.sums)):
-        return False
-    vector(m.discount)[0] = m.doubt_here + vector(m.doubt)[0] * of_input / (of_input + _BOLD * of_error + 1e-300)
-    inertia = m.pace / m.stride
+        clear(vector(m.sums))
+        _start_again(m)
+        return
+    m.residual = np.sqrt(vector(m.costs)[1] / (vector(m.costs)[0] + 1e-300))
     for i in range(size):
-        put(system[i, :size], -(vector(m.discount)[0] + inertia), sums[i])
+        put(system[i, :size], -inertia, sums[i])
         add(system[i, :size], 1.0, sums[i, size:])
         system[i, size] = -sums[i, 2 * size] - inertia * dot(sums[i], critic, size)
         system[i, i] -= _RIDGE * m.pace * sums[i, i] + 1e-300
         put(system[i], 1 / np.sqrt(sums[i, i] + 1e-300), system[i])
-    eliminate(system)
-    substitute(system, trial)
+    solve(system)
+    for i in range(size):
+        trial[i] = system[i, size]
     before, after = _mean_square(m, critic), _mean_square(m, trial)
-    if is_tame(trial) and _is_convex(m) and (after <= _MOST_GROWTH**2 * before or m.stride <= 0.1):
-        add(critic, -1.0, trial)
-        m.movement = np.sqrt(abs(_mean_square(m, critic)) / (after + 1e-300)) * max(1.0, 1 / m.stride)
+    if is_tame(trial) and _is_convex(m) and (after <= _MOST_GROWTH**2 * before or m.stride <= _FIRST):
         put(critic, 1.0, trial)
         m.stride = min(2 * m.stride, _LONGEST)
+    elif m.stride > _SHORTEST:
+        m.stride /= 4
     else:
-        m.movement = 1.0
-        if m.stride <= _SHORTEST:
-            _retreat(m)
-        m.stride = max(m.stride / 4, _SHORTEST)
-    return True
+        _start_again(m)
+
+
+@inner
+def _start_again(m: Any) -> None:
+    clear(vector(m.critic))
+    m.stride, m.residual, vector(m.trust)[0] = _FIRST, 1.0, 0.0
 
 
 @inner
@@ -89,13 +91,3 @@ def _is_convex(m: Any) -> bool:
         if not cholesky(square, _SLACK * trace(square) + 1e-300, square):
             return False
     return True
-
-
-@inner
-def _retreat(m: Any) -> None:
-    """Even the shortest step fails, so draw the value towards the plainest one of its size."""
-    critic, plain = vector(m.critic), vector(m.plain)
-    size = np.sqrt(_mean_square(m, critic) / (_mean_square(m, plain) + 1e-300))
-    put(critic, 0.9, critic)
-    add(critic, 0.05 * size, plain)
-    m.retreats += 1

@@ -17,6 +17,7 @@ _PACES = (1e-4, 0.01, 0.05)  # For each period: the least, the guess where g is 
 _TONES = (0.7, 1.9, 5.1, 13.7)  # The probing input's frequencies, in paces.
 _PROBE, _NUDGE, _OF_RANGE = 0.1, 0.2, 0.15
 _MOST_CORRECTION = 0.5
+_LEAST_WEIGHT = 1e-7
 
 
 class _Cautious(ErrorDynamics):
@@ -53,12 +54,13 @@ class Equations:
         return {
             "drift": np.zeros((len(self.drift.grades), n)),
             "input_gain": np.zeros((m * len(self.gain.grades) if self.gain else 0, n)),
-            "critic": np.zeros(len(self.value.grades)),
+            "critic": np.zeros(len(self.value.names)),
             "doubt": np.full(1, self.pace),
+            "trust": np.zeros(1),
             "history_rank": np.zeros(1),
             "points_rank": np.zeros(1),
             "probing": np.full(m, float(self.gain is not None)),
-            "discount": np.zeros(1),
+            "safeguard": np.zeros((2 * n, n)),
             "known": np.full(m, float(self.gain is None)),
             "gain_doubts": np.zeros(m),
             "target": self.problem.target,
@@ -85,29 +87,49 @@ class Equations:
         """An input is left alone until its effect stands out from the doubt."""
         return self.g(x) if self.gain is None else self.g(x) @ ca.diag(self.shared["known"])
 
-    def _value(self, e: ca.SX, xd: ca.SX, grade: int) -> ca.SX:
-        chosen = ca.SX(ca.DM(1.0 * (self.value.grades == grade)))
-        return ca.dot(chosen * self.shared["critic"], self.value.terms.function(e, xd))
-
-    def _slope(self, e: ca.SX, xd: ca.SX) -> ca.SX:
-        """``g' grad(V)``. Higher powers may correct the core's input only within the gain margin of its loop."""
-        n, g = self.settings.n, self._usable_g(e + xd)
-        free = ca.SX.sym("e", n)
-        core, higher = (g.T @ ca.substitute(ca.gradient(self._value(free, xd, k), free), free, e) for k in (0, 1))
-        if not self.value.grades.any():
-            return core
-        R, tiny = self.problem.input_weight(e + xd, self.settings.m), 1e-12 * self.problem.typical_cost
-        effort, correction = (ca.dot(part, greedy.solve_definite(R, part)) / 4 for part in (core, higher))
-        room = _MOST_CORRECTION**2 * (self.problem.q(e) + effort) + tiny
-        return core + higher * ca.sqrt(room / (room + correction))
+    def _critic_slope(self, e: ca.SX, xd: ca.SX) -> ca.SX:
+        """``g' grad(V)``."""
+        return self._usable_g(e + xd).T @ (self.value.function.jacobian()(e, xd).T @ self.shared["critic"])
 
     def policy(self, x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
-        """The best input to hold for a period: the value's curvature adds to ``R``, so no gain outruns the period."""
-        m, g, free = self.settings.m, self._usable_g(x), ca.SX.sym("e", self.settings.n)
-        curvature = ca.substitute(ca.hessian(self._value(free, xd, 0), free)[0], free, ca.SX.zeros(free.shape))
-        held = g.T @ curvature @ g
-        R = self.problem.input_weight(x, m) + self.settings.dt / 4 * ca.if_else(ca.mmin(ca.diag(held)) >= 0, held, 0)
-        return greedy.minimise(self._slope(x - xd, xd), self.dynamics.free_input(xd, xd_dot), R, self.problem.limits(m))
+        """The safeguard's input, moved towards the critic's as far as that is trusted, and within its gain margin."""
+        problem, m, e = self.problem, self.settings.m, x - xd
+        onward, curvature = ca.vertsplit(self.shared["safeguard"], self.settings.n)
+        g, R = self._scaled(self._usable_g(x)), problem.input_weight(x, m)
+        slope = 2 * g.T @ (onward @ self._scaled(e))
+        # The value's curvature adds to the cost of an input that is held, so no gain outruns the period.
+        held = R + self.settings.dt * (g.T @ curvature @ g)
+        if problem.discount:
+            slope -= 2 * held @ self.dynamics.steady_input(xd, xd_dot)
+        correction = self._critic_slope(e, xd) - slope
+        effort, asked = (ca.dot(part, greedy.solve_definite(R, part)) / 4 for part in (slope, correction))
+        room = _MOST_CORRECTION**2 * (problem.q(e) + effort) + (1 if problem.discount else 1e-12) * problem.typical_cost
+        slope += self.shared["trust"] * ca.sqrt(room / ca.fmax(room, asked)) * correction
+        return greedy.minimise(slope, self.dynamics.free_input(xd, xd_dot), held, problem.limits(m))
+
+    def critic(self, x: ca.SX, xd: ca.SX) -> ca.SX:
+        e, trust = self._scaled(x - xd), self.shared["trust"]
+        learned = ca.dot(self.shared["critic"], self.value.function(x - xd, xd))
+        return trust * learned + (1 - trust) * ca.bilin(self.shared["safeguard"][self.settings.n :, :], e, e)
+
+    def _scaled(self, rows: ca.SX) -> ca.SX:
+        return ca.diag(ca.SX(1 / self.problem.scale)) @ rows
+
+    def linearised(self) -> list[ca.SX]:
+        """``A``, ``g R^-1 g'`` and ``Q`` in the region's units, made exact for the present error."""
+        problem, n, x, xd = self.problem, self.settings.n, self.sensing.last_x, self.shared["target"]
+        steady, e = self.dynamics.steady_input(xd), self._scaled(x - xd)
+        z, square = ca.SX.sym("z", n), ca.sumsqr(e) + 1e-12
+        rate = self._scaled(self.f(xd + z * problem.scale) + self._usable_g(xd + z * problem.scale) @ steady)
+        slopes = ca.substitute(ca.jacobian(rate, z), z, e / 2)
+        secant = ca.substitute(rate, z, e) - ca.substitute(rate, z, 0 * e)
+        g, Q = self._scaled(self._usable_g(x)), ca.SX(problem.Q * np.outer(problem.scale, problem.scale))
+        beyond = ca.fmax(problem.q(x - xd) - ca.bilin(Q, e, e), 0) / square + _LEAST_WEIGHT * problem.typical_cost
+        return [
+            slopes + (secant - slopes @ e) @ e.T / square,
+            g @ greedy.solve_definite(problem.input_weight(x, self.settings.m), g.T),
+            Q + beyond * ca.SX.eye(n),
+        ]
 
     def probe(self) -> ca.SX:
         """Tones that fade as ``g`` becomes known, and weaker ones while a large error meets a doubtful model."""
@@ -121,16 +143,18 @@ class Equations:
         sizes = np.minimum(problem.input_scale(m), _OF_RANGE / _PROBE * np.diff(problem.limits(m))[:, 0])
         return settings.probing * share * sizes * tones / np.sqrt(len(_TONES) / 2)
 
-    def directions(self) -> list[ca.SX]:
-        """How the regressors change along the present error, along each state, and with each unknown input."""
+    def directions(self, point: ca.SX) -> list[ca.SX]:
+        """How the regressors change along the present error, that of ``point``, each state and each unknown input."""
         problem, shared, sensing = self.problem, self.shared, self.sensing
         x, xd, u, regressors = sensing.last_x, shared["target"], sensing.last_u, sensing.regressors
-        distance = ca.norm_2((x - xd) / problem.scale) + 1e-9
-        along = (regressors(x, u) - regressors(xd, u)) / distance
+        along = [
+            (regressors(at + e, u) - regressors(at, u)) / (ca.norm_2(self._scaled(e)) + 1e-9)
+            for e, at in [(x - xd, xd), self.place(point)]
+        ]
         moves = ca.horzsplit(0.1 * ca.SX(np.diag(problem.scale)))
         across = [(regressors(xd + move, u) - regressors(xd - move, u)) / 0.2 for move in moves]
         pushes = ca.horzsplit(ca.SX(np.diag(problem.input_scale(self.settings.m)))) if self.gain else []
-        return [along, *across, *(regressors(x, push) - regressors(x, 0 * push) for push in pushes)]
+        return [*along, *across, *(regressors(x, push) - regressors(x, 0 * push) for push in pushes)]
 
     def place(self, point: ca.SX, shared: dict[str, ca.SX] | None = None) -> tuple[ca.SX, ca.SX]:
         """Automatic points close in as the error falls, and follow a set-point that is moved."""
@@ -139,21 +163,21 @@ class Equations:
         return shared["reach"] * point[:n], shared["target"] if follows else point[n:]
 
     def bellman_terms(self, point: ca.SX, weight: ca.SX) -> ca.SX:
-        """The terms, their rates and the running cost, weighted; then the error's and the input's costs."""
+        """The terms, their rates and the running cost, and the Bellman error, all weighted."""
         n, problem, dynamics = self.settings.n, self.problem, self.dynamics
         e, xd = ca.SX.sym("e", n), ca.SX.sym("xd", n)
         sigma, free, R = (
-            self.value.terms.function(e, xd),
+            self.value.function(e, xd),
             dynamics.free_input(xd),
             problem.input_weight(e + xd, self.settings.m),
         )
-        mu = -greedy.solve_definite(R, self._slope(e, xd)) / 2
+        mu = -greedy.solve_definite(R, self._critic_slope(e, xd)) / 2
         omega = dynamics.omega(sigma, e, xd, free + mu)
         if not problem.discount:
             # The plant can stay on its target, even where the estimate says that it cannot quite.
             omega -= ca.jtimes(sigma, e, ca.densify(dynamics.error_rate(ca.SX.zeros(n), xd, free)))
-        costs = ca.vertcat(problem.q(e), ca.dot(mu, R @ mu))
-        rows = weight * ca.vertcat(sigma, omega, ca.sum1(costs), costs)
+        cost = problem.q(e) + ca.dot(mu, R @ mu)
+        rows = weight * ca.vertcat(sigma, omega, cost, cost + ca.dot(self.shared["critic"], omega))
         return ca.substitute(rows, ca.vertcat(e, xd), ca.vertcat(*self.place(point)))
 
 

@@ -99,7 +99,10 @@ def variance(root: Array, regressors: Array) -> float:
 def _start_afresh(m: Any) -> None:
     """The plant has changed. The old model becomes the first guess, and all that was seen of it is dropped."""
     put(vector(m.prior), 1.0, vector(m.weights))
-    put(vector(m.spreads), 1.0, vector(m.first_spreads))
+    weights, units, first = matrix(m.weights), matrix(m.units), vector(m.first_spreads)
+    for i in range(len(weights)):
+        for j in range(len(first)):
+            matrix(m.spreads)[i, j] = first[j] + (weights[i, j] / units[i, j]) ** 2
     clear(vector(m.grams))
     clear(vector(m.counts))
     clear(vector(m.alarms))

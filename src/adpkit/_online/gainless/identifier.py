@@ -14,10 +14,10 @@ from adpkit._online.gainless.evidence import variance, window_noise
 from adpkit._online.memory import inner, matrix, vector
 
 _OVERLAP = 2.0  # Each sample is in two windows of a width.
-_EXACT = 1e-4**2  # Of the rates' mean square: the trapezoid rule is no better.
 _MISFIT_WINDOWS = 100.0  # A misfit is smooth, so however many windows show it, it averages out like this many.
 _MOST_INFORMATION = 1e12  # Beside the prior's; more could not be factored.
-_GRADE_PULL, _TERM_PULL = 0.1, 0.3
+_GRADE_PULL, _TERM_PULL = 0.05, 0.3
+_MOST_PROMOTION = 10.0
 
 
 @inner
@@ -86,21 +86,27 @@ def _error_variance(m: Any, i: int, scale: int, gram: Array, deviations: Array) 
     for j in range(terms):
         residual += weights[j] * (dot(gram[j], weights, terms) - 2 * gram[j, terms + i])
         prior_square += gram[j, j] * deviations[j] ** 2
-    excess = max(residual - noise * (1.2 * count + 4 * np.sqrt(count)), 0.0) + _EXACT * square
+    excess = max(residual - noise * (1.2 * count + 4 * np.sqrt(count)), 0.0)
     misfits[scale, i] = (excess + (misfits[scale - 1, i] if scale else 0.0)) / (count + 1)
-    spread = noise + misfits[scale, i] * max(1.0, count / _MISFIT_WINDOWS)
+    spread = noise + m.least_misfit**2 * square / count + misfits[scale, i] * max(1.0, count / _MISFIT_WINDOWS)
     return _OVERLAP * spread + prior_square / _MOST_INFORMATION + 1e-300
 
 
 @inner
 def _respread(m: Any, i: int, solved: Array, unexplained: Array) -> None:
-    spreads, first, ends = matrix(m.spreads)[i], matrix(m.first_spreads)[i], vector(m.grade_ends)
+    """A higher grade is measured against the plain terms before it, and capped: its terms extrapolate badly."""
+    spreads, first, ends = matrix(m.spreads)[i], vector(m.first_spreads), vector(m.grade_ends)
+    plain = 1.0
     for grade in range(len(ends)):
         start, stop = int(ends[grade - 1]) if grade else 0, int(ends[grade])
-        square, known = _GRADE_PULL * first[start], _GRADE_PULL
+        is_plain = first[start] == 1
+        square, known = _GRADE_PULL * (1.0 if is_plain else first[start] * plain), _GRADE_PULL
         for j in range(start, stop):
             square += spreads[j] * solved[j] ** 2
             known += max(1 - unexplained[j], 0.0)
+        most = np.inf if is_plain else _MOST_PROMOTION * first[start] * max(1.0, plain)
         for j in range(start, stop):
             own = spreads[j] * solved[j] ** 2 + _TERM_PULL * square / known
-            spreads[j] = own / (max(1 - unexplained[j], 0.0) + _TERM_PULL)
+            spreads[j] = min(own / (max(1 - unexplained[j], 0.0) + _TERM_PULL), most)
+        if is_plain:
+            plain = square / known

@@ -25,7 +25,8 @@ from adpkit._online.settings import Settings
 from adpkit._online.terms import region_states, values_at
 
 _FIRST_GRADE, _NEXT_GRADE = 0.03, 0.3  # Prior variances beside the grade before.
-_MEMORY = 30.0  # In the plant's own time, and at least two turns of the reference.
+_MEMORY = 10.0  # While the model misses: in the plant's own time, and at least half a turn of the reference.
+_GIVEN_MISFIT, _AUTOMATIC_MISFIT = 1e-4, 1e-2  # The share of the rates that a basis is always taken to miss.
 _STUDY_CYCLES = 200
 _CONVEX_TARGETS = 8
 _ALTERNATIVES, _DEVIATIONS = 8, 2.0
@@ -39,12 +40,12 @@ def _entry() -> Any:
 
 class GainlessLaw(Law):
     name = "online"
-    signals = ("drift", "input_gain", "critic", "doubt", "history_rank", "points_rank")
+    signals = ("drift", "input_gain", "critic", "doubt", "trust", "history_rank", "points_rank")
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.entry = settings, _entry()
         self.equations = equations = Equations(settings)
-        self.drift, self.value, self.shared = equations.drift.terms, equations.value.terms, equations.shared
+        self.drift, self.value, self.shared = equations.drift.terms, equations.value, equations.shared
         if settings.g is not None:
             self.signals = tuple(name for name in self.signals if name != "input_gain")
         given = settings.points
@@ -59,6 +60,9 @@ class GainlessLaw(Law):
 
     def policy(self, x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         return self.equations.policy(x, xd, xd_dot)
+
+    def critic(self, x: ca.SX, xd: ca.SX) -> ca.SX:
+        return self.equations.critic(x, xd)
 
     def points(self, memory: Memory) -> Array:
         point, shared = ca.SX.sym("point", 2 * self.settings.n), {k: ca.SX(memory[k]) for k in ("reach", "target")}
@@ -78,7 +82,7 @@ class GainlessLaw(Law):
         if count := sum(map(len, jumps)):
             memory["noise"][:] = sum((part**2).sum(0) for part in jumps) / (20 * count)
             memory["noise_count"][...] = min(count, NOISE_MEMORY / 10)
-        jobs = self.settings.n + int(memory["blocks"]) + 1
+        jobs = self.settings.n + int(memory["blocks"]) + 2
         step.ponder(memory.records, _STUDY_CYCLES * jobs)
 
     def data_check(self, memory: Memory) -> Check:
@@ -111,17 +115,28 @@ class GainlessLaw(Law):
         sense = Kernel(
             sensing.arguments, sensing.outputs(policy, self.shared["ready"], [sensing.xd], equations.probe()), shared
         )
-        directions = equations.directions()
+        directions = equations.directions(point)
         survey, bellman = (
-            Kernel([], directions, shared),
+            Kernel([point], directions, shared),
             Kernel([point, weight], [equations.bellman_terms(point, weight)], shared),
         )
         kept, fixed = self._identifier_memory(len(directions))
         critic_kept, critic_fixed = self._critic_memory(bellman)
-        kept |= critic_kept | sensing.kept(max(WIDTHS)) | dict.fromkeys(["job", "rest"], 0)
-        fixed |= critic_fixed | sensing.room(sense) | {"pace": equations.pace}
+        kept |= critic_kept | sensing.kept(max(WIDTHS)) | dict.fromkeys(["job", "cycles", "rest"], 0)
+        fixed |= (
+            critic_fixed
+            | sensing.room(sense)
+            | {
+                "pace": equations.pace,
+                "dt": self.settings.dt,
+                "discount": self.settings.problem.discount,
+            }
+        )
         fixed["signal_count"] = sum(equations.first_shared[name].size for name in self.signals)
         kernels = {"sense": (sense, 1), "survey": (survey, 1), "bellman": (bellman, fixed["terms"].shape[1])}
+        kernels["linearise"] = Kernel([], equations.linearised(), shared), 1
+        fixed |= _zeros(linearised=(3 * n, n), doubling=(7 * n, n), doubling_system=(n, 3 * n))
+        fixed["riccati_work"] = 200 * n**3 + 2000 * n**2
         return Memory(step.RECORD, equations.first_shared, kept, fixed, kernels)
 
     def _identifier_memory(self, directions: int) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -150,17 +165,24 @@ class GainlessLaw(Law):
             directions=(directions, count),
             variances=(directions, n),
             squares=(directions, n),
-        ) | {"spreads": spreads, "age": 0, "noise_count": 0, "changes": 0, "doubt_here": equations.pace}
+        ) | {
+            "spreads": spreads,
+            "age": 0,
+            "noise_count": 0,
+            "changes": 0,
+            "doubt_afar": equations.pace,
+        }
         fixed = _zeros(row=count + n, factor=(count, count), fit_steps=(4, count), ranked=(plain, plain)) | {
             "ranked_work": np.zeros((plain, plain)),
             "scale": problem.scale,
             "sizes": sizes,
             "units": equations.pace * problem.scale[:, None] / sizes,
-            "first_spreads": spreads,
+            "first_spreads": spreads[0],
+            "least_misfit": _AUTOMATIC_MISFIT if settings.drift_basis is None or equations.gain else _GIVEN_MISFIT,
             "grade_ends": ends,
             "levels": levels,
             "noise_gains": (np.diff(levels, prepend=0, append=0) ** 2).sum(1) / settings.dt**2,
-            "memory": max(_MEMORY / equations.pace, 2 * turn) / settings.dt,
+            "memory": max(_MEMORY / equations.pace, turn / 2) / settings.dt,
             "fit_work": count**3 / 3 + (20 + directions) * count**2,
         }
         return kept, fixed
@@ -175,11 +197,9 @@ class GainlessLaw(Law):
         weights = 1 / (squares + (0.3 if problem.discount else 1e-3) * squares.mean())
         table = np.column_stack([points, weights / weights.mean() / np.sqrt(len(points))])
         table = np.vstack([table, np.tile(table[0] * np.r_[np.ones(2 * n), 0], (blocks * width - len(table), 1))])
-        sigma = values_at(self.value.function, *np.hsplit(points, 2)) * weights[:, None]
-        lengths = np.linalg.norm(sigma, axis=0) + 1e-300
-        kept = _zeros(sums=(size, 2 * size + 1), costs=2) | {"stride": 0.1, "movement": 1, "retreats": 0}
+        kept = _zeros(sums=(size, 2 * size + 1), costs=2) | {"stride": 0.1, "residual": 1}
         fixed = _zeros(
-            terms=(2 * size + 3, width),
+            terms=(2 * size + 2, width),
             system=(size, size + 1),
             trial=size,
             curvature=(n, n),
@@ -188,7 +208,7 @@ class GainlessLaw(Law):
         ) | {
             "points": table.reshape(blocks, width, -1).transpose(0, 2, 1),
             "hessians": self._hessians(),
-            "plain": np.linalg.lstsq(sigma / lengths, squares * weights, rcond=1e-8)[0] / lengths,
+            "point_rows": np.random.default_rng(settings.seed).permutation(points),
             "blocks": blocks,
             "adaptive": settings.points is None,
             "block_work": per_point * width,

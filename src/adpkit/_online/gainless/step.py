@@ -15,21 +15,29 @@ from adpkit._online.dense import least_eigenvalue, put
 from adpkit._online.gainless import critic
 from adpkit._online.gainless.evidence import gather
 from adpkit._online.gainless.identifier import fit
+from adpkit._online.gainless.riccati import solve_riccati
 from adpkit._online.memory import inner, matrix, record_type, vector
 from adpkit._online.sensing import fail, sense
 
 RECORD = record_type(
-    arrays=sensing.ARRAYS + "drift input_gain critic doubt discount probing history_rank points_rank ready target "
+    arrays=sensing.ARRAYS
+    + "drift input_gain critic doubt trust safeguard probing history_rank points_rank ready target "
     "reach known gain_doubts clock recent noise noise_gains scale levels row grams counts alarms misfits weights "
-    "prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares points terms "
-    "sums costs system trial hessians curvature plain sizes ranked ranked_work normalised normalised_work",
-    numbers=sensing.NUMBERS + "age noise_count memory changes job rest stride movement retreats doubt_here pace "
+    "prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares points point_rows terms "
+    "sums costs system trial hessians curvature linearised doubling doubling_system sizes ranked ranked_work normalised normalised_work",
+    numbers=sensing.NUMBERS
+    + "age noise_count memory least_misfit changes job cycles rest stride residual doubt_afar dt discount riccati_work pace "
     "blocks signal_count adaptive fit_work block_work",
-    kernels="sense survey bellman",
+    kernels="sense survey linearise bellman",
 )
 ALLOWANCE = 100_000  # Multiplications in a period, roughly.
 _NEAREST = 0.2  # Of the region: how far the points reach once the error is small.
-_STILL = 0.01
+_TRUST_GAINED, _TRUST_LOST = 0.125, 0.25
+_POINTS_REMEMBERED = 16
+_DOUBT_AS_DISCOUNT = 0.4
+_BOLDEST = 5.0
+_LONGEST_PROBE = 100.0  # In the plant's own time, of an input whose effect is known at all.
+_SOUND = 0.1  # The Bellman error beside the running cost.
 _LONGEST_REST = 20
 _RANK_EVERY, _RANK_BISECTIONS = 64, 10
 _KNOWN, _WELL_KNOWN, _ROUGHLY_KNOWN = 0.25, 0.01, 0.1  # Deviations beside the estimate.
@@ -73,22 +81,23 @@ def _work(m: Any) -> None:
         return
     n, blocks, spent = m.scale.columns, int(m.blocks), 0.0
     while spent < ALLOWANCE:
-        job = int(m.job) % (n + blocks + 1)
-        m.job = (job + 1) % (n + blocks + 1)
+        job = int(m.job) % (n + blocks + 2)
+        m.job = (job + 1) % (n + blocks + 2)
         if job == 0:
             _survey(m)
         if job < n:
             spent += m.fit_work
             if not fit(m, job):
                 fail(m)
-            if job == n - 1:
-                _publish(m)
-        elif job < n + blocks:
+        elif job == n:
+            spent += m.riccati_work
+            _publish(m)
+            _renew_safeguard(m)
+        elif job <= n + blocks:
             spent += m.block_work
-            critic.accumulate(m, job - n)
+            critic.accumulate(m, job - n - 1)
         else:
-            if _any_known(m) and not critic.advance(m):
-                fail(m)
+            critic.advance(m)
             _close_cycle(m)
             return
 
@@ -103,7 +112,9 @@ def _survey(m: Any) -> None:
     for i in range(len(target)):
         distance = max(distance, abs(x[i] - target[i]) / scale[i])
     vector(m.reach)[0] = min(distance, 1.0) if m.adaptive else 1.0
-    call(m.survey, vector(m.flat), x, vector(m.directions), 1)
+    m.cycles += 1
+    rows = matrix(m.point_rows)
+    call(m.survey, vector(m.flat), rows[int(m.cycles) % len(rows)], vector(m.directions), 1)
 
 
 @inner
@@ -117,34 +128,58 @@ def _total(rows: Any) -> float:
 
 @inner
 def _publish(m: Any) -> None:
-    """Hand the new model to the kernels, with its doubts. Directions: the error, each state, then each input."""
+    """Hand the new model to the kernels, with its doubts. The directions are those of `Equations.directions`."""
     weights, variances, squares, n = matrix(m.weights), matrix(m.variances), matrix(m.squares), m.scale.columns
     model = vector(m.flat)  # It starts with the drift's weights, and then those of g.
     for j in range(weights.shape[1]):
         for i in range(n):
             model[j * n + i] = weights[i, j]
-    of_gain = _total(variances[n + 1 :])
-    m.doubt_here = np.sqrt(_total(variances[:1]))
-    vector(m.doubt)[0] = np.sqrt(_total(variances[1 : n + 1]) / n + of_gain)
-    for j in range(len(variances) - n - 1):
-        doubt = vector(m.gain_doubts)[j] = np.sqrt(_total(variances[n + 1 + j : n + 2 + j]))
-        share = doubt / (np.sqrt(_total(squares[n + 1 + j : n + 2 + j])) + 1e-300)
-        vector(m.probing)[j] = min(max((share - _WELL_KNOWN) / (_ROUGHLY_KNOWN - _WELL_KNOWN), 0.0), 1.0)
+    m.doubt_afar += (np.sqrt(_total(variances[1:2])) - m.doubt_afar) / _POINTS_REMEMBERED
+    vector(m.doubt)[0] = np.sqrt(_total(variances[2 : n + 2]) / n + _total(variances[n + 2 :]))
+    for j in range(len(variances) - n - 2):
+        doubt = vector(m.gain_doubts)[j] = np.sqrt(_total(variances[n + 2 + j :][:1]))
+        share = doubt / (np.sqrt(_total(squares[n + 2 + j :][:1])) + 1e-300)
         if share < _KNOWN:
             vector(m.known)[j] = 1.0
+        wanted = np.sqrt(min(max((share - _WELL_KNOWN) / (_KNOWN - _WELL_KNOWN), 0.0), 1.0))
+        vector(m.probing)[j] = wanted * max(1 - vector(m.known)[j] * m.age * m.dt * m.pace / _LONGEST_PROBE, 0.0)
 
 
 @inner
-def _any_known(m: Any) -> bool:
-    return _total(matrix(m.known)) > 0
+def _speed(m: Any) -> float:
+    """The rate beside which a doubt is large or small."""
+    return np.sqrt(_total(matrix(m.squares)[2:]) / m.scale.columns + m.pace**2)
+
+
+@inner
+def _doubt_here(m: Any) -> float:
+    """Along the present error, each state's equation counting by how much the value depends on that state."""
+    x, target, scale, variances = vector(m.carried), vector(m.target), vector(m.scale), matrix(m.variances)
+    weighted = total = 0.0
+    for i in range(len(scale)):
+        slope = 0.0
+        for j in range(len(scale)):
+            slope += matrix(m.safeguard)[len(scale) + i, j] * (x[j] - target[j]) / scale[j]
+        weighted, total = weighted + (slope**2 + 1e-100) * variances[0, i], total + slope**2 + 1e-100
+    return np.sqrt(weighted / total)
+
+
+@inner
+def _renew_safeguard(m: Any) -> None:
+    call(m.linearise, vector(m.flat), vector(m.flat), vector(m.linearised), 1)
+    boldest = _BOLDEST + _speed(m) / (vector(m.doubt)[0] + 1e-300)
+    if not solve_riccati(m, m.discount + _DOUBT_AS_DISCOUNT * _doubt_here(m), boldest):
+        fail(m)
 
 
 @inner
 def _close_cycle(m: Any) -> None:
-    if m.movement < _STILL:
-        m.rest = min(m.age // 100, _LONGEST_REST)
-    speed = np.sqrt(_total(matrix(m.squares)[1:]) / m.scale.columns + m.pace**2)
-    if m.movement < _ROUGHLY_KNOWN and vector(m.doubt)[0] < _ROUGHLY_KNOWN * speed:
+    """Trust the critic as far as it solves its equation on a model that is known at its points."""
+    m.rest = min(m.age // 200, _LONGEST_REST)
+    trust, allowed = vector(m.trust), _ROUGHLY_KNOWN * _speed(m)
+    sound = m.residual < _SOUND and m.doubt_afar < allowed
+    trust[0] = min(max(trust[0] + (_TRUST_GAINED if sound else -_TRUST_LOST), 0.0), 1.0)
+    if vector(m.doubt)[0] < allowed and _total(matrix(m.known)) > 0:
         vector(m.ready)[0] = 1.0
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._native.jit import call
 from adpkit._online import sensing
-from adpkit._online.dense import add, cholesky, clear, dot, eliminate, is_tame, least_eigenvalue, put, substitute, trace
+from adpkit._online.dense import add, cholesky, clear, dot, is_tame, least_eigenvalue, put, solve, trace
 from adpkit._online.memory import inner, matrix, record_type, vector
 from adpkit._online.published.stack import offer
 from adpkit._online.sensing import fail, sense, window_mean
@@ -112,8 +112,9 @@ def _step_implicitly(m: Any, change: Array) -> None:
             system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
         system[i, i] += 1.0
         system[i, size] = change[i]
-    eliminate(system)
-    substitute(system, change)
+    solve(system)
+    for i in range(size):
+        change[i] = system[i, size]
 
 
 @inner
