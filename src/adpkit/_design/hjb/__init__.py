@@ -67,7 +67,7 @@ def _controller(trial: Trial, held_out: Trial, seed: int) -> Controller:
     # A short period is a small change to the continuous design, which the sampled gain makes at the target.
     gain = task.regulator.K if task.period or not problem.dt else task.regulator_for(problem.dt).K
     feedback = ca.Function("feedback", [task.point], [correction - ca.DM(gain) @ task.e])
-    many = Starts.draw(task, 32 if task.untraced else 96 * min(task.point.numel(), 10), seed + 3)
+    many = Starts.draw(task, 32 if task.untraced else 96 * min(task.point.numel(), 8), seed + 3)
     rollout = trial.simulator.run(policy, many.states, trial.ceilings[np.isfinite(trial.ceilings)].max())
     value, polynomial = fit_critic(Trial(trial.simulator, policy, many, rollout) if len(rollout.runs) else trial)
     critic = ca.Function("critic", [task.point], [value])

@@ -11,7 +11,7 @@ from adpkit._design.hjb.task import evaluate
 from adpkit._design.lqr import linear_equations
 from adpkit._model.bases import as_text
 
-_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 4, 40, 4000
+_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 5, 40, 5000
 _ACCURATE = 2e-3  # Root mean square, relative.
 _LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
 
@@ -27,10 +27,10 @@ def fit_critic(trial: Trial) -> tuple[ca.SX, Sparse]:
     beyond = (rollout.ends[rollout.runs, -1] - rollout.states[:, -1]) / weight
     # The first samples cover the region best, and the last ones know too little of what follows.
     kept = np.flatnonzero((weight > 0.3) & (quadratic + beyond > 1e-3 * rollout.costs[rollout.runs]))
-    kept = kept[np.argsort(place[kept] * np.where(place[kept] % 3, 30, 1), kind="stable")[:_SAMPLES]]
+    kept = kept[np.argsort(place[kept] * np.where(place[kept] % 5, 30, 1), kind="stable")[:_SAMPLES]]
     states, ends = rollout.states[kept], rollout.ends[rollout.runs[kept]]
     quadratic, beyond, faded = quadratic[kept], beyond[kept], task.weight_at(ends) / weight[kept]
-    trust = np.where(place[kept], 1, 2) / (quadratic + beyond + 0.01 * rollout.costs[rollout.runs[kept]])
+    trust = np.where(place[kept], 1, 2) / (quadratic + beyond + 0.003 * rollout.costs[rollout.runs[kept]])
     trust /= np.sqrt(len(kept))
     variables = trial.policy.variables_at(states)
     if law.basis is not None:

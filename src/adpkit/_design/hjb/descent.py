@@ -16,7 +16,8 @@ _SHRINK, _SHRINKS = 0.75, 12
 _CAUTION = 1e-4  # The weight of keeping the policy as it is all over the region, beside that of the runs.
 _LEAST_STEP_GAIN = 5e-5
 _LEAST_TERM_GAIN = 3e-6
-_LOST = 1.0  # What losing an optional run adds to the logarithm of its cost.
+_BRINK = 0.05  # A gap.
+_LOST = 0.3  # What losing an optional run adds to the logarithm of its cost.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Trial:
             failed[failed] = np.isinf(simulator.run(policy, starts.at(reach).states[failed], limits).costs)
             if not failed.any():
                 break
+        reach[~starts.required & (reach < starts.reach)] *= _SHRINK  # Clear of the brink, where nothing asks for it.
         return cls(simulator, policy, starts.at(reach), simulator.run(policy, starts.at(reach).states, ceilings))
 
     @property
@@ -67,10 +69,16 @@ class Trial:
         return np.bincount(self.rollout.runs, self.spans * self.advice.gain, len(self.starts.reach))
 
     @cached_property
+    def shares(self) -> Array:
+        """Each run's part in the objective. An optional run on the brink of failing must not steer the rest."""
+        shares = self.starts.shares / np.where(self.starts.required, 1, 1 + (self.gaps / _BRINK) ** 2)
+        return shares / shares.sum()
+
+    @cached_property
     def fit(self) -> Fit:
         """The Gauss-Newton problem. Samples that ask for more than they can get are trusted less."""
         advice, runs = self.advice, self.rollout.runs
-        root = np.sqrt(self.spans * self.starts.shares[runs])
+        root = np.sqrt(self.spans * self.shares[runs])
         asked = (advice.wishes**2).sum(0)
         doubt = np.sqrt(np.clip(asked / (advice.gain + 1e-300), 1, 100) * np.maximum(self.gaps, 1)[runs])
         own = Fit(advice.slopes * (root * doubt), advice.wishes * (root / doubt), self.variables)
@@ -85,7 +93,7 @@ class Trial:
         counted = np.isfinite(self.rollout.costs)
         changes = np.log(costs[counted] / self.rollout.costs[counted])
         changes = np.where(self.starts.required[counted], changes, np.minimum(changes, _LOST))
-        return float(self.starts.shares[counted] @ changes)
+        return float(self.shares[counted] @ changes)
 
     def with_policy(self, policy: Policy) -> "Trial":
         return Trial.settled(self.simulator, policy, self.starts, self.ceilings)
@@ -115,17 +123,26 @@ class Trial:
 
 
 def descend(trial: Trial, steps: int) -> Trial:
-    length = 1.0
+    """Near the limits the cost curves more than Gauss-Newton's matrix says, so BFGS adds what the steps showed."""
+    length, last = 1.0, None
+    secants: list[tuple[Array, Array]] = []
     for _ in range(steps * bool(trial.policy.polynomial.terms)):
         matrix, right = trial.fit.normal(trial.policy.polynomial.terms)
+        if last is not None:
+            secants.append((last[0], last[1] - right))
+        for move, turn in secants:
+            push = matrix @ move
+            if move @ turn > move @ push:
+                matrix = matrix + np.outer(turn, turn) / (move @ turn) - np.outer(push, push) / (move @ push)
         step = solve(matrix, right)
         promise = float(step @ right)
         if promise < _LEAST_STEP_GAIN:
             break
-        found = _search(trial, step, promise, min(1.0, 2 * length))
+        found = _search(trial, step, promise, min(1.0, 4 * length))
         if found is None:
             break
-        trial, length = found[0].widened(), found[1]
+        before, trial, length = trial.starts, found[0].widened(), found[1]
+        last = (length * step, right) if trial.starts is before else None
     return trial
 
 

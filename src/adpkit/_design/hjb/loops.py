@@ -34,6 +34,7 @@ class Block(NamedTuple):
     work: Array
     inverse_scale: Array
     horizon: float
+    longest_step: float
     rest: Array
     ceiling: Array
     status: Array
@@ -159,7 +160,8 @@ def run_continuous(block: Block, h: Array, costs: Array, states: Array, spans: A
                 trial[i, j] = state[i, j]
             time[j] += spans[k, j]
             growth = min(0.8 / (error + 1e-9) ** (1 / 3), 3.0) if error < 100 else 0.2
-            h[j] = min(h[j] * growth, block.horizon - time[j]) if block.status[j] == RUNNING else 0.0
+            room = min(block.longest_step, block.horizon - time[j])
+            h[j] = min(h[j] * growth, room) if block.status[j] == RUNNING else 0.0
         k += 1
 
 

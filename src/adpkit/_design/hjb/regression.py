@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from adpkit._arrays import Array
 from adpkit._design.hjb.polynomial import Monomial, Sparse, Term, monomials_at, without
@@ -49,7 +48,7 @@ class Fit(NamedTuple):
 def solve(matrix: Array, right: Array) -> Array:
     size = np.sqrt(matrix.diagonal()) + 1e-150
     unit = matrix / np.outer(size, size) + _RIDGE * np.eye(len(size))
-    return linalg.cho_solve(linalg.cho_factor(unit, check_finite=False), right / size, check_finite=False) / size
+    return np.linalg.solve(unit, right / size) / size
 
 
 class Growth(NamedTuple):
@@ -101,7 +100,7 @@ class Growth(NamedTuple):
 
 
 def _single(values: Array) -> Array:
-    """In single precision, over their span: ranking needs few digits."""
+    """In single precision, over the largest: ranking needs few digits."""
     return (values / (np.abs(values).max() + 1e-300)).astype(np.float32)
 
 

@@ -70,6 +70,7 @@ class Simulator:
                 work=np.empty((starts.shape[1] + law.outputs.numel() + law.slopes.numel(), len(these))),
                 inverse_scale=1 / task.problem.scale,
                 horizon=float(task.horizon),
+                longest_step=0.5 / task.problem.discount if task.problem.discount else np.inf,
                 rest=rest[these] * (not task.keeps_error),
                 ceiling=ceilings[these] - quadratics[these],
                 status=np.zeros(len(these), int),
@@ -99,7 +100,7 @@ class _Continuous:
         rates, arguments, size = task.rates(law.u), [task.state, law.outputs], task.state.numel()
         self.rates = Kernel(arguments, [rates], [law.bounds])
         self.jacobian = Kernel([*arguments, law.slopes], ca.cse([law.jacobian(rates), rates]), [law.bounds])
-        self._first_step = 0.05 / max(np.abs(task.poles).max(), task.natural_rate)
+        self._first_step = 0.05 / max(np.abs(task.poles).max(), task.natural_rate, task.problem.discount)
         self._steps = min(_MOST_STEPS, _MOST_NUMBERS // (size * size * SIDE_BY_SIDE))
         self._room = np.empty(self._steps * (size + 1) * size * SIDE_BY_SIDE)
 

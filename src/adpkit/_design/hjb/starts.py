@@ -8,7 +8,7 @@ from adpkit._arrays import Array
 from adpkit._design.hjb.task import Task, evaluate
 from adpkit._model import sampling
 
-_SPARE = 1.02  # Required starts are tried a little further out, for the hold and the starts in between.
+_SPARE = 1.01  # Required starts are tried a little further out, for the hold and the starts in between.
 _OPTIONAL = 0.15  # The weight of a start from which the problem does not ask the loop to settle.
 
 

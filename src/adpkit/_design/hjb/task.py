@@ -77,10 +77,9 @@ class Task:
         raise refusal
 
     def _is_reached_only_further_out(self, errors: Array) -> bool:
-        """Whether the plant is nonlinear and no mode grows: no smooth law stops one that grows out of reach."""
+        """Whether it may be: only a nonlinear plant can reach a mode that its linearisation does not."""
         x = ca.SX.sym("x", self.n)
-        rate = self.plant.f(x) + self.plant.g(x) @ ca.DM(self.problem.input_scale(self.m))
-        slopes = evaluate(ca.jacobian(rate, x), x, errors + self.problem.target)
+        slopes = evaluate(ca.horzcat(ca.jacobian(self.plant.f(x), x), self.plant.g(x)), x, errors + self.problem.target)
         return bool(np.ptp(slopes, axis=0).any())
 
     @cached_property

@@ -18,15 +18,15 @@ from adpkit._errors import LearningError
 from adpkit._native.function import Function
 from adpkit._progress import progress
 
-_ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 6
+_ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 10
 _MOST_TERMS = 160  # For each input.
-_MEAN_GAP, _WORST_GAP = 4e-4, 2e-3  # Below both, there is nothing left worth a term.
+_MEAN_GAP, _WORST_GAP = 6e-4, 4e-3  # Below both, there is nothing left worth a term.
 _WORTHWHILE = 3e-4
 
 
 def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> tuple[Trial, Trial]:
     """The runs of the best policy: those that it was tuned on, and those that were held out."""
-    count = 32 if task.untraced else int(np.clip(32 * task.point.numel(), 64, 256))
+    count = 32 if task.untraced else int(np.clip(32 * task.n, 64, 256)) if task.problem.is_fixed else 192
     starts, others = Starts.draw(task, count, seed), Starts.draw(task, count, seed + 1)
     points = np.vstack([starts.full, others.full, Starts.draw(task, 256, seed + 2).full])
     law = Law(task, points[:, : task.point.numel()], value_basis)
@@ -43,7 +43,7 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
             held_out = Trial.settled(trial.simulator, trial.policy, others, _ceilings(trial))
             best, idle = ((trial, held_out), 0) if _is_better(trial, held_out, *best) else (best, idle + 1)
             tick()
-            if idle >= 2 + is_short:
+            if idle > is_short + (is_short or best[1].shares @ best[1].gaps > _WORST_GAP / 2):
                 break
     return best
 
@@ -54,7 +54,7 @@ def _ceilings(trial: Trial) -> float:
 
 
 def _is_optimal(trial: Trial) -> bool:
-    return bool(trial.starts.shares @ trial.gaps < _MEAN_GAP and trial.gaps[trial.starts.required].max() < _WORST_GAP)
+    return bool(trial.shares @ trial.gaps < _MEAN_GAP and trial.gaps[trial.starts.required].max() < _WORST_GAP)
 
 
 def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -> bool:
@@ -62,7 +62,7 @@ def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -
     if shortfall != before:
         return shortfall < before
     same = held_out.starts.reach == old_held_out.starts.reach
-    lost = np.where(held_out.starts.reach < old_held_out.starts.reach, 2, 1) * old_held_out.rollout.costs
+    lost = np.where(held_out.starts.reach < old_held_out.starts.reach, 1.1, 0.9) * old_held_out.rollout.costs
     return old_held_out.change(np.where(same, held_out.rollout.costs, lost)) < -_WORTHWHILE
 
 
@@ -82,7 +82,7 @@ def _improved(trial: Trial, held_out: Trial, growth: Growth) -> Trial:
 
 
 def _first_trial(simulator: Simulator, starts: Starts, growth: Growth, initial: Function | None) -> Trial:
-    """Of LQR, the user's policy and LQR scheduled on the target, the one that settles best."""
+    """The best of LQR and the user's policy and, where they fail, of scheduled LQR and greed for LQR's value."""
     law, task = simulator.law, simulator.task
     blank, states = law.blank(), np.vstack([starts.at(np.full(len(starts.full), k)).states for k in (1, 0.6, 0.3)])
     states[:, task.n :] = np.tile(starts.full[:, task.n :], (3, 1))
@@ -95,6 +95,10 @@ def _first_trial(simulator: Simulator, starts: Starts, growth: Growth, initial: 
     if not task.problem.is_fixed and min(trial.starts.shortfall for trial in trials) > 0:
         scheduled = linear + _rescheduled(task, states, len(starts.full))
         trials.append(Trial.settled(simulator, _imitating(blank, growth, states, scheduled), starts))
+    if not len(trials[0].rollout.runs) or (task.regulator.refusal and trials[0].starts.shortfall):
+        greedy = task.dynamics.greedy(task.e, task.xd, ca.gradient(task.quadratic, task.e))
+        policy = _imitating(blank, growth, states, evaluate(greedy, task.state, states))
+        trials.append(Trial.settled(simulator, policy, starts))
     return min(trials, key=lambda trial: (trial.starts.shortfall, np.log(trial.rollout.costs).mean()))
 
 

@@ -126,6 +126,8 @@ def _bends(task: Task) -> Iterator[Variable]:
     for i, room in enumerate(np.abs(task.limits - task.linear.ud[:, None]).T.min(0).tolist()):
         if 0 < room < np.inf:
             yield Variable(f"soft((K e)[{i}] / {2 * room:.4g})", _soft(pushes[i] / (2 * room)), 1)
+    if task.regulator.refusal:  # Without LQR the best policy is seldom smooth at the target.
+        yield from (Variable(f"|{error.meaning}|", ca.fabs(error.value), 1) for error in _errors(task))
     for variable, width in zip(_errors(task), (_NARROW * task.problem.scale).tolist(), strict=True):
         yield Variable(f"soft({variable.meaning} / {width:.4g})", _soft(variable.value / width), 1)
 
