@@ -13,7 +13,7 @@ def states(runner: Runner) -> Findings:
         yield runner.measure(f"`solve`, {size[0]} states", "design.solve", name="converse", size=size)
         path = runner.call("data.log", name="converse", size=size, rows=10_000, noise=0.001)
         for route in "identify", "learn", "off_policy":
-            yield runner.measure(f"`{route}`, {size[0]} states", "design.from_log", route=route, path=path)
+            yield runner.measure(f"`{route}`, {size[0]} states", "design.or_refusal", route=route, path=path)
 
 
 def terms(runner: Runner) -> Findings:

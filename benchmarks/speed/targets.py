@@ -43,7 +43,7 @@ def opencontrol(runner: Runner) -> Findings:
 
 
 def off_policy(runner: Runner) -> Findings:
-    """Off-policy ADP on one 30 s log of `converse` with 10 states and 3 inputs, in OpenControl's default bases.
+    """Off-policy ADP on 120 short runs of `converse` with 10 states and 3 inputs, in OpenControl's default bases.
 
     OpenControl's integrals and iteration are fed the log, so its simulation is left out. adpkit's checks are counted.
     """

@@ -10,6 +10,7 @@ import numpy as np
 import adpkit as adp
 from adpkit._model.dynamics import ErrorDynamics, Linear
 from adpkit.benchmarks import Benchmark
+from benchmarks.speed.jobs.common import runge_kutta
 
 _SEED = 41
 
@@ -56,20 +57,23 @@ def mild_converse() -> Benchmark:
 
 
 def ten_states() -> None:
-    """A log with a smooth input, as OpenControl's integrals assume."""
-    from scipy.integrate import solve_ivp
+    """120 runs of 0.4 s, shape (runs, samples, signals), with a smooth input, as OpenControl's integrals assume.
 
-    source, t, rng = mild_converse(), np.arange(3001) / 100, np.random.default_rng(_SEED)
-    tones, phases = rng.uniform(0.2, 12, (2, 3, 30))
+    On one long run from one start, which visits few directions, OpenControl's iteration diverges.
+    """
+    source, t, rng = mild_converse(), np.arange(41) / 100, np.random.default_rng(_SEED)
+    tones, phases = rng.uniform(0.2, 12, (2, 120, 3, 4))
 
-    def applied(time: float, x: np.ndarray) -> np.ndarray:
-        return source.logging_policy(x) + 0.3 * np.sin(tones * time + phases).sum(1)
+    def applied(time: float) -> np.ndarray:
+        return np.sin(tones * time + phases).sum(-1)
 
-    def rate(time: float, x: np.ndarray) -> np.ndarray:
-        return source.plant.rate(x, applied(time, x))
+    def rate(z: np.ndarray) -> np.ndarray:
+        return np.c_[source.plant.rate(z[:, :-1], applied(z[0, -1])), np.ones(len(z))]
 
-    x = solve_ivp(rate, t[[0, -1]], source.x0, "DOP853", t_eval=t, rtol=1e-10, atol=1e-12).y.T
-    u = np.array(list(map(applied, t, x)))
+    steps = [np.c_[rng.uniform(*source.problem.region.T, (120, 10)), np.zeros(120)]]
+    for _ in range(400):
+        steps.append(runge_kutta(rate, steps[-1], 0.001))
+    x, u = np.stack(steps[::10], axis=1)[..., :-1], np.stack([applied(time) for time in t], axis=1)
     np.savez("ten_states.npz", t=t, x=x, u=u, q=source.problem.q(x), R=_linear(source).R)
 
 

@@ -34,6 +34,19 @@ def from_log(route: str, path: str) -> Job:
     return Job(lambda: function(log, source.problem), lambda controller: _gap(source, controller) | own)
 
 
+def or_refusal(route: str, path: str) -> Job:
+    """The same, where a refusal is an answer too."""
+    job = from_log(route, path)
+
+    def run() -> Any:
+        try:
+            return job.run()
+        except adp.LearningError as refusal:
+            return refusal
+
+    return Job(run, lambda found: {"refused:": found.reason} if isinstance(found, Exception) else job.score(found))
+
+
 def identify_polynomial(path: str, degree: int) -> Job:
     log = read(path)[0]
     return Job(
@@ -57,9 +70,9 @@ def _policy_terms(x: np.ndarray) -> list[Any]:
 
 def off_policy_in_given_bases() -> Job:
     data, source = np.load("ten_states.npz"), mild_converse()
-    log = adp.Log(data["t"], data["x"], data["u"], hold="linear")
+    logs = [adp.Log(data["t"], x, u, hold="linear") for x, u in zip(data["x"], data["u"], strict=True)]
     bases = {"value_basis": _value_terms, "policy_basis": _policy_terms}
-    return Job(lambda: adp.off_policy(log, source.problem, **bases), lambda controller: _gap(source, controller))
+    return Job(lambda: adp.off_policy(logs, source.problem, **bases), lambda controller: _gap(source, controller))
 
 
 def score_opencontrol() -> dict[str, float]:

@@ -71,7 +71,9 @@ def diesel(package: str) -> Job:
 def from_log() -> Job:
     """OpenControl takes no log, so this hands one to the two methods that follow its simulation."""
     library, data = _load("OpenControl.ADP_control"), dict(np.load("ten_states.npz"))
-    t, x, u, q = (data[name] for name in "txuq")
+    x, u, q = (np.concatenate(data[name]) for name in "xuq")
+    t, length = np.arange(len(x)) * data["t"][1], len(data["t"])
+    windows = [slice(k, k + 5) for first in range(0, len(x), length) for k in range(first, first + length - 4, 4)]
     cost_at = {state.tobytes(): cost for state, cost in zip(x, q, strict=True)}
     system = library.NonLin(None, (x.shape[1], u.shape[1]))
     system.setSimulationParam(x0=x[0])
@@ -80,7 +82,7 @@ def from_log() -> Job:
     learner.R, learner.viz, learner.stop_thres, learner.max_iter = data["R"], False, 1e-3, 30
 
     def run() -> list[np.ndarray]:
-        rows = [learner._getRowOffPolicyMatrix(t[k : k + 3], x[k : k + 3]) for k in range(0, len(t) - 2, 2)]
+        rows = [learner._getRowOffPolicyMatrix(t[window], x[window]) for window in windows]
         columns = [np.array(column) for column in zip(*rows, strict=True)]
         del rows
         return learner._policyEval(*columns)[1]
