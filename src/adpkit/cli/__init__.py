@@ -1,5 +1,7 @@
 """The ``adpkit`` command. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -49,6 +51,10 @@ def _adpkit(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    if arguments is None:
+        # The process is ours and short-lived: searching the libraries' objects for cycles is wasted time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return typer.main.get_command(app).main(arguments, "adpkit", standalone_mode=False) or console.DONE
