@@ -23,6 +23,7 @@ from adpkit._progress import progress
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
+_EDGE = 0.5, 0.8  # RMS errors, as shares of the region, between which LQR may take over.
 _DELAY_PERIODS = 50  # At most, where the period is ours to choose.
 
 
@@ -74,14 +75,24 @@ def _ever_more_cautious(
         yield designed, tuning, " and ".join(calmer + observer)
     with suppress(LearningError):  # Not every problem has an LQR.
         if designed.method != "LQR":
-            yield (
-                lqr_controller(model, problem, designed.dt),
-                tuning,
-                " and ".join(["LQR's policy", *calmer, *observer]),
-            )
+            linear = lqr_controller(model, problem, designed.dt)
+            for policy, name in (_linear_at_the_edge(designed, linear), " near the region's edge"), (linear, ""):
+                yield policy, tuning, " and ".join([f"LQR's policy{name}", *calmer, *observer])
     if problem.integral and asked_integral is None:
         change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
         yield replace(designed, problem=problem.replace(integral=False)), tuning, change
+
+
+def _linear_at_the_edge(designed: Controller, linear: Controller) -> Controller:
+    """The edge is where an optimal policy leans on the part of the model that is least known."""
+    problem, (inner, outer) = designed.problem, _EDGE
+
+    def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        reach = ca.sumsqr((x - xd) / problem.scale) / problem.n
+        share = ca.fmin(ca.fmax((reach - inner**2) / (outer**2 - inner**2), 0), 1)
+        return (1 - share) * designed.policy(x, xd, xd_dot) + share * linear.policy(x, xd, xd_dot)
+
+    return replace(designed, policy=Function.of(policy, *designed.policy.sizes))
 
 
 def tuning_for(plant: Plant, problem: Problem) -> Tuning:

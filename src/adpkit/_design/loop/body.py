@@ -70,7 +70,7 @@ class _Loop:
         gains = tuner.filter()
         if self.problem.integral and local.can_bear_loads:
             gains = tuner.add_integral(gains)
-        self.observer = Observer(gains, local, tuner.settling_periods(gains))
+        self.observer = Observer(gains, tuner.far_from_target(gains), local, tuner.settling_periods(gains))
         self.shifts, self.queued = bool(shift.any()), int(np.ceil(local.delay))
         self.band = RestingBand(plant, local, bool(gains.integral_rate))
         self.sizes = [*self.observer.sizes, self.band.size, plant.n * self.shifts, plant.m * self.queued]
@@ -78,8 +78,9 @@ class _Loop:
     def step(self, memory: ca.SX, y: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         *estimate, band, shift, queue = ca.vertsplit(memory, np.cumsum([0, *self.sizes]).tolist())
         predicted, delay, half = Estimate(*estimate), self.plant.delay, self.local.dt / 2
-        band, is_integrating = self.band.step(band, predicted.state - xd - (shift if self.shifts else 0), xd)
-        now = self.observer.correct(predicted, y, is_integrating)
+        error = predicted.state - xd - (shift if self.shifts else 0)
+        band, is_integrating = self.band.step(band, error, xd)
+        now = self.observer.correct(predicted, y, error, is_integrating)
 
         def load(after: float) -> ca.SX:
             # Friction is that of the target's speed: zero at rest, where the estimated speed's sign is noise.
@@ -99,7 +100,7 @@ class _Loop:
         return ca.vertcat(*following, band, shift, *(held.u for held in inputs[1:]), u)
 
     def notes(self) -> Iterator[str]:
-        dt, gains, plant = self.local.dt, self.observer.gains, self.plant
+        dt, gains, plant = self.local.dt, self.observer.near, self.plant
         if plant.sensor.positions_only or np.any(plant.sensor.noise) or np.any(plant.sensor.quantum):
             job = "estimates the speeds" if plant.sensor.positions_only else "filters the measurements"
             yield f"An observer {job}; it forgets a wrong start within about {max(self.observer.settling, 1) * dt:.2g}."

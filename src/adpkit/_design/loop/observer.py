@@ -5,10 +5,12 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from adpkit._arrays import Array
 from adpkit._design.loop.flow import constant
 from adpkit._design.loop.local import Local
 from adpkit._design.loop.tuning import Gains
 
+_FAR = 0.5  # Regions from the target.
 _LOST = 10.0  # Regions between a measurement and its prediction, at which the observer starts afresh.
 
 
@@ -35,29 +37,37 @@ class Estimate(NamedTuple):
 
 
 class Observer:
-    """It takes its first measurement for the state, at rest, and estimates the load once ``settling`` has passed."""
+    """It takes its first measurement for the state, at rest, and estimates the load once ``settling`` has passed.
 
-    def __init__(self, gains: Gains, local: Local, settling: int) -> None:
-        self.n, self.measured = gains.filter.shape
-        self.gains, self.local, self.settling = gains, local, settling
-        self.sizes = (self.measured, self.n, self.measured * bool(gains.integral_rate), 1)
+    Its gains go from ``near`` on the target, where noise matters most, to ``far``, where the model errs most.
+    """
 
-    def correct(self, predicted: Estimate, y: ca.SX, integrating: ca.SX) -> Estimate:
-        gains, local, p = self.gains, self.local, self.measured
+    def __init__(self, near: Gains, far: Gains, local: Local, settling: int) -> None:
+        self.n, self.measured = near.filter.shape
+        self.near, self.far, self.local, self.settling = near, far, local, settling
+        self.sizes = (self.measured, self.n, self.measured * bool(near.integral_rate), 1)
+
+    def correct(self, predicted: Estimate, y: ca.SX, error: ca.SX, integrating: ca.SX) -> Estimate:
+        local, p, (near, far) = self.local, self.measured, (self.near, self.far)
+        remoteness = ca.fmin(ca.sumsqr(error / (_FAR * local.scale)), 1)
+
+        def gain(at_target: Array, away: Array, units: Array) -> ca.SX:
+            units = units[:, None] / local.scale[:p]
+            return constant(at_target * units) + remoteness * constant((away - at_target) * units)
+
         innovation = y - predicted.anchor - predicted.offset[:p]
         is_running = ca.logic_and(predicted.age > 0, ca.norm_inf(innovation / local.scale[:p]) < _LOST)
-        correction = constant(local.in_units(gains.filter)) @ innovation
+        correction = gain(near.filter, far.filter, local.scale) @ innovation
         if p == self.n:  # Until the filter has its full memory, the mean of the samples so far is better.
             newest = ca.fmax(1 / (predicted.age + 1) - 1 / (self.settling / 4 + 1), 0)
             correction += newest * (innovation - correction)
         offset, load = ca.vertcat(-innovation, predicted.offset[p:, 0]) + correction, predicted.load
-        if gains.integral_rate:
-            mature = self.settling + np.ceil(local.delay)
+        mature = self.settling + np.ceil(local.delay)
+        if near.integral_rate:
             gated = innovation * integrating * (predicted.age > mature)
-            offset += constant(local.in_units(gains.state)) @ gated
-            load = load + constant(gains.load * local.scale[-p:, None] / local.scale[:p] / local.dt) @ gated
-        age = ca.fmin(predicted.age, self.settling + np.ceil(local.delay) + 0.5)
-        offset, age = (ca.if_else(is_running, part, 0) for part in (offset, age))
+            offset += gain(near.state, far.state, local.scale) @ gated
+            load = load + gain(near.load, far.load, local.scale[-p:] / local.dt) @ gated
+        offset, age = (ca.if_else(is_running, part, 0) for part in (offset, ca.fmin(predicted.age, mature + 0.5)))
         return Estimate(y, offset, ca.if_else(is_running, load, predicted.load), age + 1)
 
 

@@ -19,6 +19,7 @@ _FINEST_STATE = 1e-6
 _PEAK_GROWTH = 1.25  # What filtering, and then integral action, may each add to the sensitivity's peak.
 _HARMLESS_PEAK = 1.0  # It leaves a gain margin of 3 either way, and 53 degrees of phase.
 _MOST_NOISE = 12.0  # Times the budget, where a slower filter would cost margin or trust the model too far.
+_FAR_INTEGRAL = 0.25
 _TRIALS, _SLOWING = 12, 0.7
 _ANGLES = 160
 
@@ -72,11 +73,12 @@ class Tuner:
         self.C, self.driven = np.eye(p, n), np.eye(n)[:, n - p :]
         steady = np.linalg.pinv(local.B, 1e-9) @ (np.eye(n) + local.A @ shift)
         self._load_feedback = (steady - local.K @ shift) @ self.driven
+        self._is_exact = p == n and not self.noise.any()
         self._angles = np.geomspace(local.bandwidth / 300, np.pi, _ANGLES)
 
     def filter(self) -> Gains:
         """The Kalman filter for the model's error and an allowance, slowed while too much noise reaches the input."""
-        if self.measured == self.plant.n and not self.noise.any():
+        if self._is_exact:
             return self._with_integral(self.C, 0.0)
         known, allowance = self._model_errors()
         error = np.hypot(known, allowance)
@@ -107,6 +109,11 @@ class Tuner:
             if after.peak <= peak and after.noise <= noise:
                 break
         return self._with_integral(gains.filter, self.tuning.integral_speed * rate)
+
+    def far_from_target(self, near: Gains) -> Gains:
+        """Noise matters little beside a large error, and the model's error there is seldom a constant load."""
+        gain = near.filter if self._is_exact else self._kalman(np.hypot(*self._model_errors())).filter
+        return self._with_integral(gain, _FAR_INTEGRAL * near.integral_rate)
 
     def settling_periods(self, gains: Gains) -> int:
         """How long the filter takes to forget a wrong start, at most a few of the loop's time constants."""
