@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
-from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colour_of, whiten
+from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colours_of, whiten
 from adpkit._identify.terms import Factor, Term
 
 
@@ -41,14 +41,23 @@ class Candidate:
 
     @cached_property
     def colours(self) -> Sequence[float]:
-        return self.fixed_colours or [colour_of(table, rate) for table, rate in self.problems]
+        if self.fixed_colours:
+            return self.fixed_colours
+        if all(row.terms == self.rows[0].terms for row in self.rows):
+            return colours_of(self.problems[0][0], np.column_stack([rate for _, rate in self.problems]))
+        return [colours_of(table, rate[:, None])[0] for table, rate in self.problems]
 
     @cached_property
     def fits(self) -> list[Fit]:
-        return [
-            Fit.of(whiten(table, colour), whiten(rate, colour), row.ridge)
-            for row, (table, rate), colour in zip(self.rows, self.problems, self.colours, strict=True)
-        ]
+        parts = zip(self.rows, self.white_tables, self.problems, self.colours, strict=True)
+        return [Fit.of(table, whiten(rate, colour), row.ridge) for row, table, (_, rate), colour in parts]
+
+    @cached_property
+    def white_tables(self) -> list[Array]:
+        keys = [(row.terms, colour) for row, colour in zip(self.rows, self.colours, strict=True)]
+        tables = {key: table for key, (table, _) in zip(keys, self.problems, strict=True)}
+        white = {key: whiten(table, key[1]) for key, table in tables.items()}
+        return [white[key] for key in keys]
 
     @cached_property
     def noise_losses(self) -> list[float]:
@@ -82,7 +91,8 @@ class Candidate:
 
     def split(self, table: Array, rates: Array) -> list[tuple[Array, Array]]:
         column = {term: k for k, term in enumerate(self.terms)}
-        return [(table[:, [column[t] for t in row.terms]], rates[:, i]) for i, row in enumerate(self.rows)]
+        tables = {terms: table[:, [column[t] for t in terms]] for terms in {row.terms for row in self.rows}}
+        return [(tables[row.terms], rates[:, i]) for i, row in enumerate(self.rows)]
 
     def nearby(self, **changes: object) -> "Candidate":
         """A small change, whitened alike so that the losses compare."""

@@ -54,6 +54,15 @@ class Equations:
         slopes = (inverse_of(table.T @ table) @ table.T @ rates[used])[1 : 1 + len(survey.spread)].T
         return replace(self, correction=_trapezoid_correction(slopes, survey.dt, survey.first.positions_only))
 
+    def first(self, windows: int) -> "Equations":
+        """The first blocks alone, with at least so many windows if there are."""
+        blocks = []
+        for block in self._blocks_of(self.logs):
+            blocks.append(block)
+            if (windows := windows - len(block[0])) <= 0:
+                break
+        return replace(self, memo={"blocks": blocks})
+
     def stream(self) -> Iterator["Equations"]:
         """The equations of each block of the whole log, which may be too long to hold at once."""
         for block in self._blocks_of(self.survey.logs):

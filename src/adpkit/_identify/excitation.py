@@ -88,7 +88,7 @@ def effect_shortfall(candidate: Candidate) -> str | None:
         abs(value) / (np.linalg.norm(doubt) + TINY)
         for row, fit in zip(candidate.rows, candidate.fits, strict=True)
         if row.terms
-        for term, value, doubt in zip(row.terms, fit.coefficients, fit.doubt(), strict=True)
+        for term, value, doubt in zip(row.terms, fit.coefficients, fit.doubt, strict=True)
         if term.input is not None
     ]
     if max(significance, default=0.0) >= LEAST_SIGNIFICANCE:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -140,10 +140,15 @@ def _user_terms(basis: Any, states: Sequence[str]) -> list[Term]:
     x = ca.SX.sym("x", len(states))
     values, names = as_basis(basis).expand(Variables.of_state(x, states))
     source = UserTerms(Function([x], values), tuple(names))
-    shifts = [Factor("shift", i) for i in range(len(states))]
-    powers = [Term(factors) for degree in range(4) for factors in combinations_with_replacement(shifts, degree)]
-    plain = dict(zip(map(str, ca.vertsplit(express(powers, x))), powers, strict=True))
+    plain = _powers_by_formula(len(states))
     return [plain.get(str(values[k]), Term((Factor("user", k, source=source),))) for k in range(len(names))]
+
+
+@cache
+def _powers_by_formula(n: int) -> dict[str, Term]:
+    shifts = [Factor("shift", i) for i in range(n)]
+    powers = [Term(factors) for degree in range(4) for factors in combinations_with_replacement(shifts, degree)]
+    return dict(zip(map(str, ca.vertsplit(express(powers, ca.SX.sym("x", n)))), powers, strict=True))
 
 
 def _model(best: Candidate) -> Model:
@@ -181,7 +186,7 @@ def _uncertainty(best: Candidate) -> dict[str, dict[str, float]]:
     return {
         log.states[state]: {
             term.name(log.states, log.inputs): 0.0 if row.kinematic else float(np.linalg.norm(doubt))
-            for term, doubt in zip(row.terms, fit.doubt(), strict=True)
+            for term, doubt in zip(row.terms, fit.doubt, strict=True)
         }
         for state, row, fit in zip(best.equations.survey.fitted, best.rows, best.fits, strict=True)
     }

@@ -1,7 +1,7 @@
 """Least squares on overlapping windows, whose errors are correlated."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
@@ -11,6 +11,7 @@ from adpkit._arrays import Array
 FOLDS = 8
 JITTER = 1e-13  # Keeps exactly dependent terms solvable.
 COLOURS = (-0.9, -0.75, -0.55, -0.3, 0.0, 0.3, 0.6)
+COLOUR_WINDOWS = 3000
 TINY = 1e-150
 # However long the log, errors that are not sensor noise count as this many independent ones.
 SYSTEMATIC_WINDOWS = 100
@@ -25,27 +26,31 @@ def whiten(values: Array, colour: float) -> Array:
     """
     if colour >= 0 or not values.size:  # LAPACK must not be given an empty table.
         return np.concatenate([values[:1] * np.sqrt(1 - colour**2), values[1:] - colour * values[:-1]])
-    solved, _ = dtbtrs(_moving_average(colour, len(values)), values.reshape(len(values), -1), uplo="L")
+    bands, scale = _moving_average(colour, len(values))
+    solved, _ = dtbtrs(bands, values.reshape(len(values), -1), uplo="L", diag="U")
+    solved *= scale
     return solved.reshape(values.shape)
 
 
 @lru_cache(maxsize=64)
-def _moving_average(colour: float, count: int) -> Array:
-    """The bands of its covariance's exact Cholesky factor, so that the first windows count rightly."""
+def _moving_average(colour: float, count: int) -> tuple[Array, Array]:
+    """Its covariance's exact factors, so that the first windows count rightly: unit bands, and a scale."""
     growth = 1 - colour ** (2.0 * np.arange(1, count + 2))
-    diagonal = np.sqrt(growth[1:] / growth[:-1])
-    return np.asfortranarray([diagonal, colour / diagonal])
+    variances = growth[1:] / growth[:-1]
+    return np.asfortranarray([np.ones(count), colour / variances]), variances[:, None] ** -0.5
 
 
-def colour_of(table: Array, rate: Array) -> float:
-    """The colour of the errors, by restricted maximum likelihood."""
-    count, size = table.shape
-    both = np.column_stack([table, rate])
+def colours_of(table: Array, rates: Array) -> list[float]:
+    """The colour of each rate's errors, by restricted maximum likelihood on the middle of the log."""
+    size = table.shape[1]
+    margin = max(0, (len(table) - COLOUR_WINDOWS - 2 * size) // 2)
+    both = np.asfortranarray(np.hstack([table, rates])[margin : len(table) - margin])
     both /= np.linalg.norm(both, axis=0) + TINY
     grams = np.array([white.T @ white for white in (whiten(both, colour) for colour in COLOURS)])
-    logs = np.log(np.diagonal(np.linalg.cholesky(grams + 1e-11 * np.eye(size + 1)), axis1=1, axis2=2))
-    misfits = (count - size) * logs[:, -1] + logs[:, :-1].sum(axis=1) - 0.5 * np.log(1 - np.square(COLOURS))
-    return COLOURS[int(misfits.argmin())]
+    roots = np.linalg.cholesky(grams + 1e-11 * np.eye(both.shape[1]))
+    volumes = 2 * np.log(np.diagonal(roots, axis1=1, axis2=2)[:, :size]).sum(axis=1) - np.log(1 - np.square(COLOURS))
+    misfits = (len(both) - size) * np.log(np.sum(roots[:, size:, size:] ** 2, axis=2)) + volumes[:, None]
+    return [COLOURS[k] for k in misfits.argmin(axis=0)]
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class Fit:
         """The variance, or what the quadrature leaves on the cleanest log."""
         return self.variance + RESOLUTION**2 * float(np.mean(self.rate**2)) + TINY
 
+    @cached_property
     def refits(self) -> Array:
         """The coefficients without each of `FOLDS` stretches in turn, ``(FOLDS, terms)``."""
         tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
@@ -118,12 +124,13 @@ class Fit:
     def held_out(self, table: Array | None = None) -> Array:
         """Each stretch of ``table``, by default the fit's own, as predicted by a fit to the others."""
         stretches = np.array_split(self.table if table is None else table, FOLDS)
-        return np.concatenate([part @ refit for part, refit in zip(stretches, self.refits(), strict=True)])
+        return np.concatenate([part @ refit for part, refit in zip(stretches, self.refits, strict=True)])
 
     @property
     def held_out_loss(self) -> float:
         return float(np.sum((self.rate - self.held_out()) ** 2))
 
+    @cached_property
     def doubt(self) -> Array:
         """A square root of the coefficients' covariance: in each direction the larger of two estimates.
 
@@ -132,7 +139,7 @@ class Fit:
         scale = np.sqrt(np.diag(self.inverse))
         values, vectors = np.linalg.eigh(self.inverse / np.outer(scale, scale))
         roots = np.sqrt(np.maximum(values, JITTER) * self.least_variance)
-        refits = self.refits()
+        refits = self.refits
         scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots
         # Few samples scatter along some direction by chance; only the excess over that is believed.
         chance = (1 + np.sqrt(len(scale) / FOLDS)) ** 2

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -71,9 +72,10 @@ def first_candidate(survey: Survey, request: Request) -> Candidate:
     _check(survey, request)
     rows, delay = [Row(tuple(request.base(survey)))] * len(survey.fitted), request.delay or 0.0
     tuning.require_windows(survey, len(rows[0].terms), delay)
-    narrow = Candidate(Equations(survey, survey.sample, tuning.NARROWEST, request.g), rows, delay)
+    equations = Equations(survey, survey.sample, tuning.NARROWEST, request.g)
+    narrow = Candidate(equations.first(1000 + 4 * len(rows[0].terms) + int(delay / survey.dt)), rows, delay)
     survey = survey.with_noise_below(_noise_ceiling(narrow))
-    return tuning.with_best_width(Candidate(narrow.equations.of(survey), rows, delay))
+    return tuning.with_best_width(Candidate(equations.of(survey), rows, delay))
 
 
 def _check(survey: Survey, request: Request) -> None:
@@ -171,8 +173,9 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         column[t] for s in shapes if s.kind == "sin" and s.number in NATURAL_RATES and (t := Term((s,))) in offered
     ]
     rows = []
+    whitened = lru_cache(2)(partial(whiten, table))
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
-        white, rate = whiten(table, colour), whiten(rates[:, i], colour)
+        white, rate = whitened(colour), whiten(rates[:, i], colour)
         row_prices = np.array(list(prices.values()))
         own = [k for k in dry if terms[k].factors[0].index_ == state]
         row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf

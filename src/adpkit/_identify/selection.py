@@ -14,6 +14,7 @@ MOST_ADDED = 16
 MOST_MOVES = 30
 DECISIVE = 100.0  # A family that leads by this much is not challenged further.
 LOOKAHEAD = 3  # Terms that pay only together are found by adding this many at a loss.
+HOPELESS = 30.0  # A loss that later terms are not expected to make up.
 LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
 RIDGES = np.geomspace(1e-11, 1e2, 53)
 PLAUSIBLE = 4.0  # Evidence within this of the best: two deviations.
@@ -127,7 +128,7 @@ class Selector:
         best, balance, losses = columns, 0.0, 0
         while losses < LOOKAHEAD:
             worth = self._moves(columns, drops=False)[0, :-1]
-            if worth.max() == -np.inf:
+            if worth.max() == -np.inf or balance + worth.max() < -HOPELESS:
                 break
             columns, balance, losses = [*columns, int(worth.argmax())], balance + worth.max(), losses + 1
             if balance > 0:

@@ -109,4 +109,5 @@ def express(terms: Sequence[Term], x: ca.SX) -> ca.SX:
     factors = dict.fromkeys(factor for term in terms for factor in term.factors)
     given = {source: source.function(x) for source in {f.source for f in factors} if source}
     values = {f: given[f.source][f.index_] if f.source else f(x, ca) for f in factors}
-    return ca.vertcat(*(reduce(mul, (values[f] for f in term.factors), ca.SX(1)) for term in terms))
+    one = ca.SX(1)
+    return ca.vertcat(*(reduce(mul, (values[f] for f in term.factors), one) for term in terms))

@@ -69,6 +69,8 @@ def with_best_width(start: Candidate) -> Candidate:
     wider = range(first + 2, len(widths), 2) if patience or bias_matters else ()
     for path, chances in ((range(first - 2, -1, -2), patience), (wider, 0)):
         for k in path:
+            if k < first and _is_mostly_error(candidates[k]):
+                break
             lowest, errors[k] = min(errors.values()), _log_error(candidates[k])[0]
             chances -= errors[k] > lowest - 0.1
             if chances < 0:
@@ -77,13 +79,20 @@ def with_best_width(start: Candidate) -> Candidate:
     return candidates[good[0]]
 
 
+def _is_mostly_error(candidate: Candidate) -> bool:
+    """Such windows promise a small variance, but noise that the loop feeds back biases them unseen."""
+    errors = zip(candidate.residuals().T, candidate.problems, strict=True)
+    return all(np.linalg.norm(error) > 0.5 * np.linalg.norm(rate) for error, (_, rate) in errors)
+
+
 def _log_error(candidate: Candidate) -> tuple[float, bool]:
     """The log of the coefficients' variance and squared noise bias, and whether the bias is much of it."""
     errors, biases = [], []
     size = dict(zip(candidate.terms, candidate.equations.survey.sizes(candidate.terms), strict=True))
-    parts = candidate.rows, candidate.fits, candidate.colours, candidate.noisier().problems
-    for row, fit, colour, (table, rate) in zip(*parts, strict=True):
-        noise = whiten(table, colour) - fit.table
+    noisy = candidate.noisier()
+    parts = candidate.rows, candidate.fits, candidate.colours, noisy.white_tables, noisy.problems
+    for row, fit, colour, table, (_, rate) in zip(*parts, strict=True):
+        noise = table - fit.table
         bias = fit.inverse @ (noise.T @ (whiten(rate, colour) - fit.rate - noise @ fit.coefficients))
         sizes = np.array([size[term] for term in row.terms])
         ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
