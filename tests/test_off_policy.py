@@ -1,3 +1,4 @@
+# ruff: noqa: SIM300
 import tracemalloc
 
 import numpy as np

@@ -1,3 +1,4 @@
+# ruff: noqa: SIM300
 import numpy as np
 import pytest
 from scipy.linalg import expm, solve_continuous_are

@@ -52,7 +52,6 @@ class Equations:
         ]
         self.level, rise = (self._weight * np.vstack(part) for part in zip(*parts, strict=True))
         self.rate = rise - self.task.problem.discount * self.level
-        self._driven = self._actor_times([piece.mu for piece in self.pieces])
 
     def mean(self, by_node: Iterable[Array]) -> Array:
         """The rows for a (nodes, columns) array for each piece."""
@@ -77,9 +76,9 @@ class Equations:
         return [piece.cost(k) for piece, k in zip(self.pieces, policy, strict=True)]
 
     def under(self, policy: list[Array]) -> tuple[Array, Array]:
-        """``rows`` and ``cost`` such that ``rows @ weights + cost = 0`` evaluates this policy."""
+        """``columns`` and ``cost`` such that ``[rate, columns] @ weights + cost = 0`` evaluates this policy."""
         cost = self.mean(cost[:, None] for cost in self.costs(policy))[:, 0]
-        return np.hstack([self.rate, self._actor_times(policy) - self._driven]), cost
+        return self._actor_times([k - piece.mu for piece, k in zip(self.pieces, policy, strict=True)]), cost
 
     def fastest_rate(self) -> float:
         sizes = np.linalg.norm(self.level, axis=0)
@@ -92,7 +91,8 @@ class Equations:
         Sensor noise in the rates would shrink a least-squares value. A symmetric window's mean and its
         derivative are orthogonal, so the noise in the one says nothing of the noise in the other.
         """
-        means = np.hstack([self.level, self._driven, self.mean(piece.q[:, None] for piece in self.pieces)])
+        driven = self._actor_times([piece.mu for piece in self.pieces])
+        means = np.hstack([self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)])
         means /= np.linalg.norm(means, axis=0) + np.finfo(float).tiny
         gram = means.T @ means
         return means @ np.linalg.solve(gram + _ROUNDING * np.eye(len(gram)), means.T @ self.rate)

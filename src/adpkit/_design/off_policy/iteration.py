@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ _EASING, _TIGHTENING = 3.0, 5.0  # The pull falls by the first after a good step
 _NEGLIGIBLE_PULL = 0.02  # Beside the rate at which the value is spent.
 _NEGATIVE_SHARE = 0.1  # Of the value's mean: how far below zero an error of the fit may take it.
 _MOST_REJECTIONS = 5
+_COARSEST_STOP = 0.01
 _ROUNDING = 1e-13
 
 
@@ -72,12 +73,11 @@ class Step:
 
     def __init__(self, equations: Equations, now: Solution, policy: list[Array] | None = None, pull: float = 0) -> None:
         self.equations, self.now = equations, now
-        self.rows, cost = equations.under(policy or equations.greedy(now.weights))
-        self.residual, self.cost = self.rows @ now.weights + cost, rms(cost)
-        self.instruments, critic = self.rows.copy(), slice(len(now.bases.critic))
-        self.instruments[:, critic] = equations.explained_rate - pull * equations.level
-        self.rows[:, critic] -= pull * equations.level
-        self.gram, self.moment = self.instruments.T @ self.rows, self.instruments.T @ self.residual
+        self._actor, cost = equations.under(policy or equations.greedy(now.weights))
+        critic, actor = np.split(now.weights, [len(now.bases.critic)])
+        self.residual, self.cost = equations.rate @ critic + self._actor @ actor + cost, rms(cost)
+        self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
+        self.gram, self.moment = self._sums(slice(None))
         self.scatter = rms(self.residual) ** 2
 
     @cached_property
@@ -86,18 +86,25 @@ class Step:
 
     def validate(self) -> tuple[Array, Array]:
         """Each row's residual when its fold is left out, and rows of weights the size of the answer's error."""
-        changes, held_out, folds = [], self.residual.copy(), folds_of(len(self.rows))
+        changes, held_out, folds = [], self.residual.copy(), folds_of(len(self.residual))
         for fold in np.unique(folds):
             out = folds == fold
-            rows, instruments = self.rows[out], self.instruments[out].T
-            gram, moment = self.gram - instruments @ rows, self.moment - instruments @ self.residual[out]
-            changes.append(self.now.moved(gram, moment, self.scatter).weights - self.now.weights)
-            held_out[out] += rows @ changes[-1]
+            gram, moment = self._sums(out)
+            changes.append(
+                self.now.moved(self.gram - gram, self.moment - moment, self.scatter).weights - self.now.weights
+            )
+            held_out[out] += np.hstack([self._rate[out], self._actor[out]]) @ changes[-1]
         jackknife = np.sqrt(len(changes) - 1) * (changes - np.mean(changes, axis=0))
         # The folds agree wherever the prior has decided, so its own doubt is added.
         ridge, rng = self.scatter * self.now.prior, np.random.default_rng(self.now.bases.task.seed)
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
+
+    def _sums(self, rows: Any) -> tuple[Array, Array]:
+        """The instruments times the columns and the residual. The actor's columns are their own instruments."""
+        rate, instrument, actor = self._rate[rows], self._instrument[rows].T, self._actor[rows]
+        gram = np.block([[instrument @ rate, instrument @ actor], [actor.T @ rate, actor.T @ actor]])
+        return gram, np.r_[instrument @ self.residual[rows], actor.T @ self.residual[rows]]
 
 
 def folds_of(rows: int) -> NDArray[np.int_]:
@@ -116,7 +123,9 @@ def converge(equations: Equations, start: Solution, policy: list[Array], pull: f
         own_rate, values = step.cost / rms(equations.values(now.weights)), equations.values(step.next.weights)
         if values.min() > -_NEGATIVE_SHARE * values.mean():
             now, before, policy = step.next, policy, equations.greedy(step.next.weights)
-            if not pull and _distance(equations, policy, before) < stop.tolerance:
+            # A change below the fit's own error is not worth another step.
+            enough = max(stop.tolerance, min(rms(step.residual) / step.cost, _COARSEST_STOP))
+            if not pull and _distance(equations, policy, before) < enough:
                 return step
             pull = pull / _EASING if pull > _NEGLIGIBLE_PULL * own_rate else 0.0
         elif (rejections := rejections + 1) <= _MOST_REJECTIONS:

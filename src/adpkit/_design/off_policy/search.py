@@ -14,7 +14,7 @@ from adpkit._design.off_policy.terms import Bases, quadratic
 from adpkit._errors import LearningError
 
 _EXACT = 1e-4  # A held-out residual, beside the running cost, that leaves further terms nothing to explain.
-_CERTAIN = 0.02  # A doubt in the policy that costs too little to look for a better window.
+_CERTAIN = 0.03  # A doubt in the policy that costs too little to look for a better window.
 _CLEAR_GAIN = 0.9
 
 
