@@ -102,12 +102,11 @@ class Kernel:
     def at(self, point: Array) -> Array:
         """One point, ``(size_in,)``, gives ``(size_out,)``. Nothing is shared."""
         self._check(len(point), 0)
-        given, out = (ctypes.c_double * self.size_in)(), (ctypes.c_double * self.size_out)()
-        np.frombuffer(given)[:] = point
-        routine = self.routine(1)
-        routine.code(routine.handle, None, given, out, 1)
+        routine, out = self.routine(1), np.empty(self.size_out)
+        target = (ctypes.c_double * len(out)).from_buffer(out)
+        routine.code(routine.handle, None, np.asarray(point, float).tobytes(), target, 1)
         raise_pending()
-        return np.frombuffer(out)
+        return out
 
     def over(self, parts: Sequence[Array], shared: Array = _NOTHING) -> Array:
         """The rows of the matrices ``parts``, side by side, are the points. They are joined a block at a time."""

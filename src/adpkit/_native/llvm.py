@@ -165,7 +165,7 @@ class _Lowering:
 
     def _add(self, index: int, node: Node) -> None:
         add = functools.partial(self.body.apply, "add")
-        parts = [self.partial_sums.pop(i, None) or [self._value(self.body, i)] for i in node.operands]
+        parts = [self.partial_sums.pop(i, []) or [self._value(self.body, i)] for i in node.operands]
         fewer, sums = sorted(parts, key=len)
         for term in fewer:
             sums.append(add(sums.pop(0), term) if len(sums) == _PARTIAL_SUMS else term)
