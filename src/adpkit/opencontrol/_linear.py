@@ -121,7 +121,7 @@ class LTIController(Session):
                 if is_done:
                     raise
                 continue  # The next batch may supply what is missing.
-            is_done = is_done or np.linalg.norm(P - before) < stop_thres
+            is_done = is_done or float(np.linalg.norm(P - before)) < stop_thres
         self._finish(_law(K))
         return K, P
 

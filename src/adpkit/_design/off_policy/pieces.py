@@ -104,7 +104,7 @@ class Sample:
         signals, log = self._means(width), self.task.logs[0]
         signals -= signals[0]
         signals /= np.linalg.norm(signals, axis=0) + np.finfo(float).tiny
-        is_explained = np.abs(np.linalg.qr(signals, mode="r").diagonal()) < _LEAST_EXCITATION
+        is_explained = np.abs(np.diagonal(np.linalg.qr(signals, mode="r"))) < _LEAST_EXCITATION
         if is_explained.any():
             raise LearningError(
                 Reason.TOO_LITTLE_EXCITATION,

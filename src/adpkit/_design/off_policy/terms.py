@@ -44,7 +44,7 @@ class Features:
             for factors in itertools.combinations_with_replacement(indices, degree)
             if sum(i < task.n for i in factors) >= variables.lowest
         ]
-        products = {(): ca.SX(1)}
+        products: dict[tuple[int, ...], ca.SX] = {(): ca.SX(1)}
 
         def product(factors: tuple[int, ...]) -> ca.SX:
             if factors not in products:
