@@ -1,6 +1,7 @@
 """The verdict: every check, in order, as one report."""
 
 import dataclasses
+import textwrap
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from adpkit._errors import LearningError, Reason
 from adpkit._model.plant import Plant
 from adpkit._verify import evidence
 from adpkit._verify.settling import Settling
+
+_LONGEST_LINE = 360
 
 
 def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
@@ -53,7 +56,10 @@ def certified(controller: Controller, plant: Plant, *, seed: int = 0) -> Control
 
 def _describe(draft: evidence.Draft, controller: Controller, plant: Plant) -> None:
     draft.say("Model", *str(getattr(plant, "equations", "")).splitlines())
-    draft.say("Equations", *controller.equations)
+    ending = " ... (the whole is in controller.equations)"
+    draft.say(
+        "Equations", *(textwrap.shorten(line, _LONGEST_LINE, placeholder=ending) for line in controller.equations)
+    )
     problem = controller.problem
     functions = [plant.f, plant.g, problem.q, problem.R, controller.policy, *filter(None, [controller.critic])]
     functions += [problem.reference.h] if problem.reference else []
