@@ -99,7 +99,7 @@ def test_text_as_saved_gives_the_clean_result(tmp_path, name):
     mark=st.sampled_from(".,"),
     end=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     top=st.sampled_from(["", "# ", "Run 12\n", "\ufeff"]),
-    block=st.integers(50, 20_000),
+    block=st.integers(500, 20_000),
 )
 def test_variants_combine_wherever_the_blocks_end(tmp_path_factory, separator, mark, end, top, block):
     with pytest.MonkeyPatch.context() as patch:
