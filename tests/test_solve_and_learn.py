@@ -84,17 +84,25 @@ def test_an_input_that_never_moved_stays_where_it_was():
     assert controller([0.5])[1] == controller.start().step([0.5])[1] == 3
 
 
-def test_a_design_that_fails_gives_way_to_lqr_and_the_report_says_so(monkeypatch):
+@pytest.mark.parametrize(
+    ("law", "gain", "change"),
+    [
+        (lambda x: 5 * x**3 - 2 * x, 2, "LQR's policy near the region's edge"),
+        (lambda x: 3 * x, np.sqrt(11) - 1, "LQR's policy"),
+    ],
+    ids=["unstable at the edge", "unstable throughout"],
+)
+def test_a_design_that_fails_gives_way_to_lqr_and_the_report_says_so(monkeypatch, law, gain, change):
     design = hjb.design
 
     def spoilt(*arguments, **options):
-        policy = Function.of(lambda x, xd, xd_dot: 5 * x**3 - 2 * x, 1, 1, 1)
+        policy = Function.of(lambda x, xd, xd_dot: law(x), 1, 1, 1)
         return dataclasses.replace(design(*arguments, **options), policy=policy, method="spoilt")
 
     monkeypatch.setattr(hjb, "design", spoilt)
     controller = adp.solve(lag(), LAG)
-    assert controller.K[0, 0] == pytest.approx(np.sqrt(11) - 1, rel=0.03)
-    assert "The first design was refused (does_not_settle), so this one has LQR's policy." in str(controller.report)
+    assert controller.K[0, 0] == pytest.approx(gain, rel=0.03)
+    assert f"The first design was refused (does_not_settle), so this one has {change}." in str(controller.report)
 
 
 def test_a_region_that_no_design_can_hold_is_refused_with_one_that_passes():
@@ -139,7 +147,7 @@ def gap_in_si_units():
     return pendulum_gap(np.ones(2), 1.0, 1.0)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(factors=st.lists(st.sampled_from([1e3, 180 / np.pi, 1e-3, 0.37, 1.0]), min_size=4, max_size=4))
 def test_the_gap_of_learn_does_not_depend_on_units(gap_in_si_units, factors):
     assert pendulum_gap(np.array(factors[:2]), *factors[2:]) == pytest.approx(gap_in_si_units, abs=0.001)

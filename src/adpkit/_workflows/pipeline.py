@@ -71,13 +71,14 @@ def _ever_more_cautious(
     tuning = replace(tuning, integral_speed=0.25, noise_budget=10 * tuning.noise_budget)
     calmer = ["slower integral action"] * bool(problem.integral)
     observer = ["lighter filtering"] * bool(np.any(model.sensor.noise) or np.any(model.sensor.quantum))
-    if calmer or observer:
-        yield designed, tuning, " and ".join(calmer + observer)
+    loop = [" and ".join(calmer + observer)] * bool(calmer or observer)
+    if loop:
+        yield designed, tuning, loop[0]
     with suppress(LearningError):  # Not every problem has an LQR.
         if designed.method != "LQR":
             linear = lqr_controller(model, problem, designed.dt)
             for policy, name in (_linear_at_the_edge(designed, linear), " near the region's edge"), (linear, ""):
-                yield policy, tuning, " and ".join([f"LQR's policy{name}", *calmer, *observer])
+                yield policy, tuning, ", with ".join([f"LQR's policy{name}", *loop])
     if problem.integral and asked_integral is None:
         change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
         yield replace(designed, problem=problem.replace(integral=False)), tuning, change
