@@ -41,7 +41,8 @@ class Equations:
         self.settings, self.problem, n, m = settings, settings.problem, settings.n, settings.m
         self.drift, self.value = terms.drift_terms(settings), terms.value_terms(settings)
         self.gain = terms.gain_terms(settings) if settings.g is None else None
-        self.pace = _pace(settings)
+        self.effects = _input_effects(settings)
+        self.pace = _pace(settings, self.effects)
         known = Function.of(lambda x, u: ca.SX(n, 1) if settings.g is None else settings.g(x) @ u, n, m)
         self.sensing = Sensing(settings, Function.of(self._regressors, n, m), known)
         self.first_shared = self._first_shared()
@@ -140,7 +141,8 @@ class Equations:
         error = ca.sqrt(ca.fmin(ca.fabs(problem.q(self.sensing.x - self.sensing.xd)) / problem.typical_cost, 1))
         nudge = 0 if settings.initial else _NUDGE * error * ca.fmin(shared["doubt"] / self.pace, 1) ** 2
         share = nudge if self.gain is None else ca.fmax(nudge, _PROBE * shared["probing"])
-        sizes = np.minimum(problem.input_scale(m), _OF_RANGE / _PROBE * np.diff(problem.limits(m))[:, 0])
+        gentle = problem.input_scale(m) * self.pace / np.maximum(self.effects, self.pace)
+        sizes = np.minimum(gentle, _OF_RANGE / _PROBE * np.diff(problem.limits(m))[:, 0])
         return settings.probing * share * sizes * tones / np.sqrt(len(_TONES) / 2)
 
     def directions(self, point: ca.SX) -> list[ca.SX]:
@@ -181,12 +183,17 @@ class Equations:
         return ca.substitute(rows, ca.vertcat(e, xd), ca.vertcat(*self.place(point)))
 
 
-def _pace(settings: Settings) -> float:
+def _input_effects(settings: Settings) -> Array:
+    """The rate at which a typical amount of each input crosses the region; zero where ``g`` is unknown."""
+    g, problem = settings.g, settings.problem
+    if g is None:
+        return np.zeros(settings.m)
+    entries = values_at(Function.of(lambda x: ca.vec(g(x).T), settings.n), region_states(settings, 64))
+    scaled = entries.reshape(-1, settings.n, settings.m) / problem.scale[:, None]
+    return np.sqrt((scaled**2).sum(1).mean(0)) * problem.input_scale(settings.m)
+
+
+def _pace(settings: Settings, effects: Array) -> float:
     problem, (least, guess, most) = settings.problem, np.array(_PACES) / settings.dt
     floor = max(problem.reference.rates.max(initial=0) if problem.reference else 0.0, problem.discount, least)
-    if settings.g is not None:
-        column = Function.of(lambda x: ca.vec(settings.g(x).T), settings.n)  # type: ignore[misc]
-        gains = values_at(column, region_states(settings, 64)).reshape(-1, settings.n, settings.m)
-        speeds = np.sqrt(((gains / problem.scale[:, None]) ** 2).sum(1).mean(0)) * problem.input_scale(settings.m)
-        guess = np.exp(np.log(speeds[speeds > 0]).mean()) if speeds.any() else guess
-    return float(min(max(guess, floor), most))
+    return float(min(max(np.exp(np.log(effects[effects > 0]).mean()) if effects.any() else guess, floor), most))

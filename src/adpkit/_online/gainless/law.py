@@ -14,7 +14,7 @@ from adpkit._logs.log import Log
 from adpkit._logs.windows import window_blocks
 from adpkit._model.plant import Plant
 from adpkit._native.function import Function
-from adpkit._native.kernel import LANES, Kernel
+from adpkit._native.kernel import LANES, Kernel, Routine
 from adpkit._online.gainless import step, terms
 from adpkit._online.gainless.equations import Equations
 from adpkit._online.gainless.evidence import NOISE_MEMORY, WIDTHS
@@ -27,6 +27,7 @@ from adpkit._online.terms import region_states, values_at
 _FIRST_GRADE, _NEXT_GRADE = 0.03, 0.3  # Prior variances beside the grade before.
 _MEMORY = 10.0  # While the model misses: in the plant's own time, and at least half a turn of the reference.
 _GIVEN_MISFIT, _AUTOMATIC_MISFIT = 1e-4, 1e-2  # The share of the rates that a basis is always taken to miss.
+_DWELL = 30.0  # In the plant's own time.
 _STUDY_CYCLES = 200
 _CONVEX_TARGETS = 8
 _ALTERNATIVES, _DEVIATIONS = 8, 2.0
@@ -83,7 +84,10 @@ class GainlessLaw(Law):
             memory["noise"][:] = sum((part**2).sum(0) for part in jumps) / (20 * count)
             memory["noise_count"][...] = min(count, NOISE_MEMORY / 10)
         jobs = self.settings.n + int(memory["blocks"]) + 2
-        step.ponder(memory.records, _STUDY_CYCLES * jobs)
+        memory["pondering"][...] = _STUDY_CYCLES * jobs
+        unused = np.zeros(self.settings.m + 1 + int(memory["signal_count"]))
+        Routine(self.entry.address, self).bind(memory.records, unused, unused)()
+        memory["pondering"][...] = 0
 
     def data_check(self, memory: Memory) -> Check:
         doubt = f"The model's rates near the target are uncertain by {memory['doubt'][0]:.3g}"
@@ -122,7 +126,7 @@ class GainlessLaw(Law):
         )
         kept, fixed = self._identifier_memory(len(directions))
         critic_kept, critic_fixed = self._critic_memory(bellman)
-        kept |= critic_kept | sensing.kept(max(WIDTHS)) | dict.fromkeys(["job", "cycles", "rest"], 0)
+        kept |= critic_kept | sensing.kept(max(WIDTHS)) | dict.fromkeys(["job", "cycles", "rest", "dwell", "earned"], 0)
         fixed |= (
             critic_fixed
             | sensing.room(sense)
@@ -162,6 +166,9 @@ class GainlessLaw(Law):
             roots=(n, count, count),
             recent=(4, n),
             noise=n,
+            anchor=n,
+            stalled=n,
+            least_moves=n,
             directions=(directions, count),
             variances=(directions, n),
             squares=(directions, n),
@@ -176,6 +183,8 @@ class GainlessLaw(Law):
             "ranked_work": np.zeros((plain, plain)),
             "scale": problem.scale,
             "sizes": sizes,
+            "pondering": 0,
+            "longest_dwell": max(4 * max(WIDTHS), _DWELL / (equations.pace * settings.dt)),
             "units": equations.pace * problem.scale[:, None] / sizes,
             "first_spreads": spreads[0],
             "least_misfit": _AUTOMATIC_MISFIT if settings.drift_basis is None or equations.gain else _GIVEN_MISFIT,

@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from adpkit._native.jit import call, driver
+from adpkit._native.jit import call
 from adpkit._online import sensing
 from adpkit._online.dense import least_eigenvalue, put
 from adpkit._online.gainless import critic
@@ -22,11 +22,11 @@ from adpkit._online.sensing import fail, sense
 RECORD = record_type(
     arrays=sensing.ARRAYS
     + "drift input_gain critic doubt trust safeguard probing history_rank points_rank ready target "
-    "reach known gain_doubts clock recent noise noise_gains scale levels row grams counts alarms misfits weights "
+    "reach known gain_doubts clock recent anchor stalled least_moves noise noise_gains scale levels row grams counts alarms misfits weights "
     "prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares points point_rows terms "
     "sums costs system trial hessians curvature linearised doubling doubling_system sizes ranked ranked_work normalised normalised_work",
     numbers=sensing.NUMBERS
-    + "age noise_count memory least_misfit changes job cycles rest stride residual doubt_afar dt discount riccati_work pace "
+    + "age dwell longest_dwell earned pondering noise_count memory least_misfit changes job cycles rest stride residual doubt_afar dt discount riccati_work pace "
     "blocks signal_count adaptive fit_work block_work",
     kernels="sense survey linearise bellman",
 )
@@ -36,6 +36,7 @@ _TRUST_GAINED, _TRUST_LOST = 0.125, 0.25
 _POINTS_REMEMBERED = 16
 _DOUBT_AS_DISCOUNT = 0.4
 _BOLDEST = 5.0
+_AMPLE, _WIDENING = 0.25, 1.02  # The points spread out while errors and doubts are this share of what is allowed.
 _LONGEST_PROBE = 100.0  # In the plant's own time, of an input whose effect is known at all.
 _SOUND = 0.1  # The Bellman error beside the running cost.
 _LONGEST_REST = 20
@@ -47,22 +48,17 @@ def step(table: Any, records: Any, points: Any, out: Any, count: int) -> None:
     m = numba.carray(records, 1)[0]
     inputs, signals = int(m.inputs), int(m.signal_count)
     results = numba.carray(out, inputs + 1 + signals)
-    if sense(m, numba.carray(points, 1), results):
+    periods = int(m.pondering)  # After a history, the work of many periods is done with no measurement.
+    if not periods and sense(m, numba.carray(points, 1), results):
         _note(m)
         gather(m)
-        if m.steps % _RANK_EVERY == 1:
+        periods = 1
+    for period in range(periods):
+        if (m.steps + period) % _RANK_EVERY == 1:
             _measure_ranks(m)
         else:
             _work(m)
     put(results[inputs + 1 :], 1.0, vector(m.flat))
-
-
-@driver
-def ponder(records: Any, periods: int) -> None:
-    """The work of so many periods, with no new data."""
-    for _ in range(periods):
-        _work(records[0])
-    _measure_ranks(records[0])
 
 
 @inner
@@ -108,7 +104,7 @@ def _survey(m: Any) -> None:
     target, x, scale = vector(m.target), vector(m.carried), vector(m.scale)
     if m.steps:
         put(target, 1.0, vector(m.extras))
-    distance = _NEAREST
+    distance = max(_NEAREST, m.earned)
     for i in range(len(target)):
         distance = max(distance, abs(x[i] - target[i]) / scale[i])
     vector(m.reach)[0] = min(distance, 1.0) if m.adaptive else 1.0
@@ -138,10 +134,11 @@ def _publish(m: Any) -> None:
     vector(m.doubt)[0] = np.sqrt(_total(variances[2 : n + 2]) / n + _total(variances[n + 2 :]))
     for j in range(len(variances) - n - 2):
         doubt = vector(m.gain_doubts)[j] = np.sqrt(_total(variances[n + 2 + j :][:1]))
-        share = doubt / (np.sqrt(_total(squares[n + 2 + j :][:1])) + 1e-300)
+        effect = np.sqrt(_total(squares[n + 2 + j :][:1])) + 1e-300
+        share = doubt / effect
         if share < _KNOWN:
             vector(m.known)[j] = 1.0
-        wanted = np.sqrt(min(max((share - _WELL_KNOWN) / (_KNOWN - _WELL_KNOWN), 0.0), 1.0))
+        wanted = np.sqrt(min(max((share - _WELL_KNOWN) / (_KNOWN - _WELL_KNOWN), 0.0), 1.0)) * min(m.pace / effect, 1.0)
         vector(m.probing)[j] = wanted * max(1 - vector(m.known)[j] * m.age * m.dt * m.pace / _LONGEST_PROBE, 0.0)
 
 
@@ -167,7 +164,7 @@ def _doubt_here(m: Any) -> float:
 @inner
 def _renew_safeguard(m: Any) -> None:
     call(m.linearise, vector(m.flat), vector(m.flat), vector(m.linearised), 1)
-    boldest = _BOLDEST + _speed(m) / (vector(m.doubt)[0] + 1e-300)
+    boldest = _speed(m) * (_BOLDEST / m.pace + 1 / (vector(m.doubt)[0] + 1e-300))
     if not solve_riccati(m, m.discount + _DOUBT_AS_DISCOUNT * _doubt_here(m), boldest):
         fail(m)
 
@@ -179,6 +176,8 @@ def _close_cycle(m: Any) -> None:
     trust, allowed = vector(m.trust), _ROUGHLY_KNOWN * _speed(m)
     sound = m.residual < _SOUND and m.doubt_afar < allowed
     trust[0] = min(max(trust[0] + (_TRUST_GAINED if sound else -_TRUST_LOST), 0.0), 1.0)
+    ample = m.residual < _AMPLE * _SOUND and m.doubt_afar < _AMPLE * allowed
+    m.earned = min(max(m.earned * _WIDENING if ample else m.earned / _WIDENING, _NEAREST), 1.0)
     if vector(m.doubt)[0] < allowed and _total(matrix(m.known)) > 0:
         vector(m.ready)[0] = 1.0
 
