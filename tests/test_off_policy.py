@@ -117,10 +117,12 @@ def test_users_bases_give_a_policy_that_is_no_polynomial():
     assert controller(x)[:, 0] == pytest.approx(-(np.cos(2 * x[:, 0]) + 2) * x[:, 1], rel=5e-3)
 
 
-def test_set_point_with_a_steady_input():
+@pytest.mark.parametrize("targets", [None, [(4, 6), (8, 12)]])
+def test_set_point_with_a_steady_input(targets):
     tank = adp.Plant(lambda x: [x[1] - 2 * x[0], 3 - x[1]], lambda x: [0, 1], states=["level", "flow"], inputs=1)
     log = adp.record(tank, lambda x: 7.0, x0=[5, 10], amplitude=4)
-    controller = adp.off_policy(log, adp.Problem(Q=[4, 1], R=1, region=[(-1, 1)] * 2, setpoint={"level": 5}))
+    problem = adp.Problem(Q=[4, 1], R=1, region=[(-1, 1)] * 2, setpoint={"level": 5}, targets=targets)
+    controller = adp.off_policy(log, problem)
     best = solve_continuous_are([[-2, 1], [0, -1]], [[0], [1]], np.diag([4, 1]), 1)[1:]
     assert controller([5, 10]) == pytest.approx([7], abs=1e-3)
     assert controller.K == pytest.approx(best, rel=0.03)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from adpkit._arrays import as_positive
+from adpkit._arrays import Array, as_positive
 from adpkit._control.controller import Controller
 from adpkit._design.loop import Tuning, deploy
 from adpkit._design.off_policy import Task, designs
@@ -16,11 +16,13 @@ from adpkit._identify.survey import Survey
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.problem import Problem
-from adpkit._model.target import resolve_target
+from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
 from adpkit._workflows.pipeline import check_problem, first_that_passes, tuning_for, wants_integral
 from adpkit._workflows.refusals import proposing_experiment
+
+_TARGETS = 32
 
 
 def off_policy(
@@ -91,10 +93,17 @@ def off_policy(
             initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
         if initial is not None and (initial.problem.n, len(initial.inputs)) != (plant.n, plant.m):
             raise InputError(f"initial must have the log's {plant.n} states and {plant.m} inputs, but is {initial}.")
-        task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed)
+        task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed, _holdable(plant, resolved, seed))
         found = designs(task, value_basis=value_basis, policy_basis=policy_basis, initial=initial, width=width)
         noted = (replace(design, plant=plant, notes=(*notes, *design.notes)) for design in found)
         return first_that_passes(_loops(noted, plant, tuning_for(plant, problem)), plant, seed)
+
+
+def _holdable(plant: IdentifiedPlant, problem: Problem, seed: int) -> Array | None:
+    """Most of a box of targets is out of reach, and there an undiscounted value would be infinite."""
+    if problem.targets is None or problem.reference or problem.discount:
+        return None
+    return nearest_holdable(plant, problem, problem.sample_targets(_TARGETS, seed))
 
 
 def _loops(found: Iterator[Controller], plant: IdentifiedPlant, tuning: Tuning) -> Iterator[tuple[Controller, str]]:

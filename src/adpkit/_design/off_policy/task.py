@@ -24,6 +24,7 @@ class Task:
     """``steady(xd, xd_dot)`` is the input that costs nothing; None stands for zero.
 
     ``logs`` is all the data, and ``sample`` a part of bounded size on which the choices are made.
+    ``targets`` are rows of ``xd`` to learn for, in place of the problem's.
     """
 
     problem: Problem
@@ -32,6 +33,7 @@ class Task:
     steady: Function | None = None
     delay: float = 0.0
     seed: int = 0
+    targets: Array | None = None
 
     @property
     def n(self) -> int:
@@ -81,7 +83,8 @@ class Task:
     def probes(self) -> tuple[Array, Array]:
         """Errors that fill the region, and a target for each."""
         count = max(_PROBES, 2 * self.n**2)
-        return sampling.inside(self.problem.region, count, self.seed), self.problem.sample_targets(count, self.seed)
+        targets = self.problem.sample_targets(count, self.seed) if self.targets is None else self.targets
+        return sampling.inside(self.problem.region, count, self.seed), np.resize(targets, (count, self.n))
 
     def targets_along(self, log: Log, first: Array) -> Array:
         """``xd`` at each of the log's times. The logged plant ignores it, so any ``first`` gives true equations."""
