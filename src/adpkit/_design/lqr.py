@@ -169,8 +169,11 @@ def _period_for_reference(plant: Plant, problem: Problem, P: Array) -> float:
 
 
 def lqr_controller(plant: Plant, problem: Problem, dt: float | None = None) -> Controller:
-    """``u = ud - K e``, clipped, from the linearisation at the target, for an input held for ``dt``."""
-    dynamics, dt = ErrorDynamics.of(plant, problem), dt or default_period(plant, problem)
+    """``u = ud - K e``, clipped, from the linearisation at the target, for an input held for ``dt``.
+
+    Without a period, given here or in the problem, the gain is the continuous one.
+    """
+    dynamics, dt = ErrorDynamics.of(plant, problem), dt or problem.dt
     P, K = lqr(dynamics.linearise(), problem.scale, problem.discount, dt, plant.states)
 
     def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
@@ -178,7 +181,7 @@ def lqr_controller(plant: Plant, problem: Problem, dt: float | None = None) -> C
 
     return Controller(
         problem=problem,
-        dt=dt,
+        dt=dt or default_period(plant, problem),
         states=plant.states,
         inputs=plant.inputs,
         policy=Function.of(policy, plant.n, plant.n, plant.n),

@@ -120,7 +120,7 @@ def _period(trial: Trial) -> float:
 def _loses_to_lqr(trial: Trial) -> bool:
     """Bounds of almost nothing fade the whole correction away."""
     linear = replace(trial.policy, bounds=1e-12 * trial.policy.bounds)
-    costs = trial.simulator.run(linear, trial.starts.full, trial.ceilings).costs[trial.starts.required]
+    costs = trial.simulator.run(linear, trial.starts.full).costs[trial.starts.required]
     if trial.starts.shortfall:
         return bool(np.isfinite(costs).all())
     return bool(trial.rollout.costs[trial.starts.required].sum() > 1.001 * costs.sum())

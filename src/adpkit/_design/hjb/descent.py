@@ -13,7 +13,7 @@ from adpkit._design.hjb.starts import Starts
 
 _CEILING = 30  # Times a run's last cost: past it, the run has failed.
 _SHRINK, _SHRINKS = 0.75, 12
-_CAUTION = 1e-4  # The weight of keeping the policy as it is all over the region, beside that of the runs.
+_CAUTION = 2e-4  # The weight of keeping the policy as it is all over the region, beside that of the runs.
 _LEAST_STEP_GAIN = 5e-5
 _LEAST_TERM_GAIN = 3e-6
 _BRINK = 0.05  # A gap.
@@ -85,7 +85,7 @@ class Trial:
         states = self.starts.full
         variables = self.policy.variables_at(states)
         slopes = self.policy.advice(states, variables, np.zeros((len(states), self.rollout.pulls.shape[1]))).slopes
-        weight = np.sqrt(_CAUTION * np.sum(root**2) / len(states))
+        weight = np.sqrt(_CAUTION * np.median(np.bincount(runs, self.spans)[np.unique(runs)]) / len(states))
         return own.joined(Fit(weight * slopes, np.zeros(slopes.shape[1:]), variables))
 
     def change(self, costs: Array) -> float:

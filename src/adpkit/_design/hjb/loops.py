@@ -14,7 +14,6 @@ from adpkit._native.jit import call, driver, jit
 
 RUNNING, SETTLED, FAILED = 0, 1, 2
 _ESCAPE = 1e3  # Times the region.
-_TOLERANCE = 2e-3  # On a second-order estimate of the error of third-order steps.
 _FLOOR = 0.03  # Of the first error: below it, a run has little cost left to get wrong.
 
 # Rodas3 (Sandu and others, 1997): where each stage is taken, and how it draws on the stages before it.
@@ -33,6 +32,7 @@ class Block(NamedTuple):
     monomials: Array
     work: Array
     inverse_scale: Array
+    tolerance: float
     horizon: float
     longest_step: float
     rest: Array
@@ -154,7 +154,7 @@ def run_continuous(block: Block, h: Array, costs: Array, states: Array, spans: A
         _try_step(block, state, linears[k], h, factors, stages, trial)
         for j in range(count):
             error = _size(block, stages[3], j) / (_size(block, state, j) + _FLOOR * _size(block, states[0], j))
-            error = (error + abs(stages[3, -1, j]) / (costs[j] + abs(state[-1, j]))) / _TOLERANCE
+            error = (error + abs(stages[3, -1, j]) / (costs[j] + abs(state[-1, j]))) / block.tolerance
             spans[k, j] = h[j] if error <= 1 and block.status[j] == RUNNING else 0.0
             for i in range(0 if spans[k, j] else size):
                 trial[i, j] = state[i, j]

@@ -10,7 +10,7 @@ from adpkit._arrays import Array
 from adpkit._design.hjb.polynomial import Monomial, Sparse, Term, monomials_at, without
 
 _RIDGE = 1e-9  # Beside a unit diagonal.
-_NEW = 1e-6  # The share of a term's square that the others must leave unexplained.
+_NEW = 1e-5  # The share of a term's square that the others must leave unexplained.
 _SHORTLIST = 300
 _MOST_DEGREE, _MOST_PAIRS = 10, 320
 _BLOCK = 2048

@@ -16,6 +16,7 @@ from adpkit._native.kernel import Kernel
 SIDE_BY_SIDE = 32
 _MOST_STEPS, _MOST_PERIODS = 3000, 40_000
 _MOST_NUMBERS = 4 * 10**7  # In the record of one block.
+_TOLERANCE = 2e-3  # On a second-order estimate of the error of third-order steps. Without LQR it must be finer.
 _DENSE = 48  # Samples of a run that are all kept; after each as many again, the spacing grows by one.
 _TURN_PER_PART = 0.7  # Radians of the plant's fastest mode in one Runge-Kutta step of a period.
 
@@ -69,6 +70,7 @@ class Simulator:
                 monomials=np.ones((1 + law.variables.count + len(table.products), len(these))),
                 work=np.empty((starts.shape[1] + law.outputs.numel() + law.slopes.numel(), len(these))),
                 inverse_scale=1 / task.problem.scale,
+                tolerance=_TOLERANCE if task.regulator.refusal is None else _TOLERANCE / 20,
                 horizon=float(task.horizon),
                 longest_step=0.5 / task.problem.discount if task.problem.discount else np.inf,
                 rest=rest[these] * (not task.keeps_error),

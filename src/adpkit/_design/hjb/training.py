@@ -22,6 +22,7 @@ _ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 10
 _MOST_TERMS = 160  # For each input.
 _MEAN_GAP, _WORST_GAP = 6e-4, 4e-3  # Below both, there is nothing left worth a term.
 _WORTHWHILE = 3e-4
+_VALUE_SIZES = 0.01, 0.1, 1.0, 10.0, 100.0  # Without LQR, the size of its stand-in's value is a guess.
 
 
 def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> tuple[Trial, Trial]:
@@ -95,8 +96,8 @@ def _first_trial(simulator: Simulator, starts: Starts, growth: Growth, initial: 
     if not task.problem.is_fixed and min(trial.starts.shortfall for trial in trials) > 0:
         scheduled = linear + _rescheduled(task, states, len(starts.full))
         trials.append(Trial.settled(simulator, _imitating(blank, growth, states, scheduled), starts))
-    if not len(trials[0].rollout.runs) or (task.regulator.refusal and trials[0].starts.shortfall):
-        greedy = task.dynamics.greedy(task.e, task.xd, ca.gradient(task.quadratic, task.e))
+    for size in _VALUE_SIZES if task.regulator.refusal or not len(trials[0].rollout.runs) else ():
+        greedy = task.dynamics.greedy(task.e, task.xd, size * ca.gradient(task.quadratic, task.e))
         policy = _imitating(blank, growth, states, evaluate(greedy, task.state, states))
         trials.append(Trial.settled(simulator, policy, starts))
     return min(trials, key=lambda trial: (trial.starts.shortfall, np.log(trial.rollout.costs).mean()))
