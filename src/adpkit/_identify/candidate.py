@@ -12,6 +12,8 @@ from adpkit._identify.equations import Equations
 from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colours_of, whiten
 from adpkit._identify.terms import Factor, Term
 
+NEGLIGIBLE = 1e-3  # A share of a rate that is not worth a wider search.
+
 
 @dataclass(frozen=True)
 class Row:
@@ -67,7 +69,8 @@ class Candidate:
 
     @property
     def leaves_only_noise(self) -> bool:
-        return all(fit.loss < 1.3 * noise for fit, noise in zip(self.fits, self.noise_losses, strict=True))
+        pairs = zip(self.fits, self.noise_losses, strict=True)
+        return all(fit.loss < 1.3 * noise + NEGLIGIBLE**2 * (fit.rate @ fit.rate) for fit, noise in pairs)
 
     @property
     def used(self) -> NDArray[np.bool_]:
