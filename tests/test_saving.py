@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from saved.write import frozen_inputs
 
 import adpkit as adp
 from adpkit import benchmarks
@@ -84,16 +85,10 @@ def test_the_problem_and_the_model_keep_every_public_attribute(pair):
         np.testing.assert_allclose(after.f.once([0.3, -1]), before.f.once([0.3, -1]), rtol=1e-12)
 
 
-def frozen_inputs(saved):
-    loop, size = (saved.start(), len(saved.measured)) if isinstance(saved, adp.Controller) else (saved, 2)
-    return np.ravel([loop.step(saved.problem.target[:size] + 1e-3 * k) for k in range(20)][::4])
-
-
-@pytest.mark.parametrize("line", (SAVED / "inputs.txt").read_text().splitlines(), ids=lambda line: line.split()[0])
-def test_files_of_every_version_give_the_inputs_that_they_gave_when_saved(line):
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.json")), ids=lambda path: path.stem)
+def test_files_of_every_version_give_the_inputs_that_they_gave_when_saved(path):
     """These files stand for users' files. If one fails, mend the reader: do not write the file again."""
-    name, *inputs = line.split()
-    np.testing.assert_allclose(frozen_inputs(adp.load(SAVED / f"{name}.json")), np.array(inputs, float), rtol=1e-7)
+    np.testing.assert_allclose(frozen_inputs(adp.load(path)), np.loadtxt(path.with_suffix(".txt")), rtol=1e-7)
 
 
 def test_matrices_keep_their_layout(tmp_path):
