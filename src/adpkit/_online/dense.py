@@ -3,13 +3,14 @@
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._online.memory import inner
+from adpkit._online.memory import inner, out_of_line
 
 ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
 
 
 @inner
 def dot(a: Array, b: Array, count: int) -> float:
+    out_of_line()
     total = 0.0
     for i in range(count):
         total += a[i] * b[i]
@@ -18,18 +19,21 @@ def dot(a: Array, b: Array, count: int) -> float:
 
 @inner
 def add(target: Array, factor: float, source: Array) -> None:
+    out_of_line()
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
 @inner
 def put(target: Array, factor: float, source: Array) -> None:
+    out_of_line()
     for i in range(len(target)):
         target[i] = factor * source[i]
 
 
 @inner
 def clear(target: Array) -> None:
+    out_of_line()
     for i in range(len(target)):
         target[i] = 0.0
 
@@ -51,6 +55,7 @@ def trace(square: Array) -> float:
 @inner
 def cholesky(square: Array, shift: float, lower: Array) -> bool:
     """Factor ``square + shift I`` from its lower triangle, or say that it is not positive definite."""
+    out_of_line()
     for i in range(len(square)):
         for j in range(i):
             lower[i, j] = (square[i, j] - dot(lower[i], lower[j], j)) / lower[j, j]
@@ -64,6 +69,7 @@ def cholesky(square: Array, shift: float, lower: Array) -> bool:
 @inner
 def whiten(lower: Array, values: Array, out: Array) -> float:
     """``out = lower^-1 values``; returns its squared length."""
+    out_of_line()
     for i in range(len(lower)):
         out[i] = (values[i] - dot(lower[i], out, i)) / lower[i, i]
     return dot(out, out, len(lower))
@@ -88,6 +94,7 @@ def least_eigenvalue(square: Array, work: Array, bisections: int) -> float:
 @inner
 def solve(system: Array) -> None:
     """Turn the right sides of ``[matrix, right sides]`` into the solutions, by elimination with pivoting."""
+    out_of_line()
     size, width = system.shape
     for k in range(size):
         best = k

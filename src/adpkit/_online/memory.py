@@ -60,6 +60,17 @@ vector: Any = intrinsic(lambda typing_context, place: _view(place, 1))
 matrix: Any = intrinsic(lambda typing_context, place: _view(place, 2))  # The last axis gives the columns.
 
 
+@intrinsic
+def out_of_line(typing_context: Any) -> Any:
+    """Keep the calling function from being inlined. Copies of its loops would treble the time to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return numba.void(), generate
+
+
 def symbols(values: Mapping[str, Any]) -> dict[str, ca.SX]:
     """A symbol of the shape of each array."""
     return {name: ca.SX.sym(name, *(np.shape(value) or (1,))) for name, value in values.items()}

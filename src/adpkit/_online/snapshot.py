@@ -20,7 +20,7 @@ class Estimate(Plant):
         super().__init__(model.f, model.g, states=model.states, inputs=model.inputs)
         self.alternatives = law.alternatives(memory)
         rows = zip(self.states, memory["drift"].T, strict=True)
-        self.equations = tuple(f"drift of {state} = {as_text(row, law.drift.names)}" for state, row in rows)
+        self.equations = "\n".join(f"drift of {state} = {as_text(row, law.drift.names)}" for state, row in rows)
 
 
 def snapshot(law: Law, memory: Memory) -> Controller:

@@ -111,7 +111,9 @@ class Equations:
     def critic(self, x: ca.SX, xd: ca.SX) -> ca.SX:
         e, trust = self._scaled(x - xd), self.shared["trust"]
         learned = ca.dot(self.shared["critic"], self.value.function(x - xd, xd))
-        return trust * learned + (1 - trust) * ca.bilin(self.shared["safeguard"][self.settings.n :, :], e, e)
+        local = ca.bilin(self.shared["safeguard"][self.settings.n :, :], e, e)
+        # Far beyond its points, a polynomial may turn downwards.
+        return trust * ca.fmax(learned, 0 if self.problem.discount else local / 4) + (1 - trust) * local
 
     def _scaled(self, rows: ca.SX) -> ca.SX:
         return ca.diag(ca.SX(1 / self.problem.scale)) @ rows

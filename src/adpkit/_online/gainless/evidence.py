@@ -69,8 +69,7 @@ def _measure_dwell(m: Any) -> None:
 @inner
 def window_noise(m: Any, scale: int, i: int) -> float:
     """The variance that the sensor gives a window's rate; generously, while it rests on few samples."""
-    white = vector(m.noise)[i] * vector(m.noise_gains)[scale] * (1 + 20 / max(m.noise_count, 1.0))
-    return white + vector(m.stalled)[i] * (vector(m.least_moves)[i] / (WIDTHS[scale] * m.dt)) ** 2
+    return vector(m.noise)[i] * vector(m.noise_gains)[scale] * (1 + 20 / max(m.noise_count, 1.0))
 
 
 @inner
@@ -101,7 +100,8 @@ def _judge(m: Any, scale: int, gram: Array, row: Array) -> int:
     terms, level = weights.shape[1], _EXPECTED if count >= _SETTLED_WINDOWS else _BEYOND_NOISE
     for i in range(len(weights) if count >= _SETTLED_WINDOWS else 0):
         error = (row[terms + i] - dot(weights[i], row, terms)) ** 2
-        noise, material = window_noise(m, scale, i), _MATERIAL * gram[terms + i, terms + i] / count
+        one_quantum = vector(m.stalled)[i] * vector(m.least_moves)[i] / (WIDTHS[scale] * m.dt)
+        noise, material = window_noise(m, scale, i) + one_quantum**2, _MATERIAL * gram[terms + i, terms + i] / count
         if error > _STRAIN * noise + _MATERIAL * material:
             level = max(level, _STRAINED if error > _STRAIN * noise + material else _BEYOND_NOISE)
         expected = noise + matrix(m.misfits)[scale, i]

@@ -11,7 +11,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._online.dense import add, dot, is_tame, put, solve, trace
-from adpkit._online.memory import inner, matrix, vector
+from adpkit._online.memory import inner, matrix, out_of_line, vector
 
 _MOST_DOUBLINGS = 24
 _SETTLED, _ENDLESS = 1e-8, 1e12
@@ -97,6 +97,7 @@ def _gain(value: Array, push: Array, cost: Array, work: Array) -> float:
 
 @inner
 def _product(out: Array, factor: float, a: Array, turn_a: bool, b: Array, turn_b: bool) -> None:
+    out_of_line()
     for i in range(len(a)):
         for j in range(len(a)):
             total = 0.0

@@ -100,7 +100,8 @@ def drift_terms(settings: Settings) -> Graded:
     if settings.g is not None:
         entries = ca.vec(settings.g(state.x))
         values = values_at(Function([state.x], entries), region_states(settings, 256))
-        for k in _independent(np.column_stack([np.ones(len(values)), values]))[1:]:
+        # An inertia that varies shows in g, and scales the drift too.
+        for k in _independent(np.column_stack([np.ones(len(values)), values]))[1 : 1 + _GAIN_TERMS // (n + 1)]:
             name, entry = f"g{(k - 1) % n + 1}{(k - 1) // n + 1}", entries[k - 1] - values[:, k - 1].mean()
             terms += [(1, f"{name} {label}", entry * term) for _, label, term in state.powers(_monomials(n, 0, 1), 1)]
     return _graded(state.x, terms)

@@ -33,6 +33,14 @@ def _entry() -> Any:
     return entry_point(step.step, step.RECORD)
 
 
+def _hoisted(whole: ca.SX, point: ca.SX) -> tuple[ca.SX, list[ca.SX], list[ca.SX]]:
+    """``whole`` in new symbols, those symbols, and the functions of ``point`` alone that they stand for."""
+    if Function(ca.symvar(whole), whole).untraced:  # CasADi cannot take apart what calls back into Python.
+        stand_in = ca.SX.sym("point", point.numel())
+        return ca.substitute(whole, point, stand_in), [stand_in], [point]
+    return ca.extract_parametric(ca.cse(whole), point, {"extract_trivial": True})
+
+
 class PublishedLaw(Law):
     name = "online actor-critic"
     signals = ("drift", "critic", "actor", "history_rank", "points_rank")
@@ -149,8 +157,7 @@ class PublishedLaw(Law):
         """The kernels, and the parts of the Bellman terms that depend on a point alone, to be computed once."""
         n, sensing, shared = self.settings.n, self.sensing, list(self.shared.values())
         e, xd, weight = ca.SX.sym("e", n), ca.SX.sym("xd", n), ca.SX.sym("weight")
-        whole = ca.cse(self._bellman_terms(e, xd, weight))
-        rest, features, parts = ca.extract_parametric(whole, ca.vertcat(e, xd), {"extract_trivial": True})
+        rest, features, parts = _hoisted(self._bellman_terms(e, xd, weight), ca.vertcat(e, xd))
         slopes = ca.vec(ca.jacobian(self.value.function(e, xd), e) @ self.g(e + xd))
         features, parts = [ca.SX.sym("slopes", slopes.numel()), *features], [slopes, *parts]
         of_point = Function([e, xd], ca.vertcat(*parts))
