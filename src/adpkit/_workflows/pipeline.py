@@ -99,10 +99,7 @@ def _linear_at_the_edge(designed: Controller, linear: Controller) -> Controller:
 def tuning_for(plant: Plant, problem: Problem) -> Tuning:
     """From the problem as the user gave it, which still knows the states that its set-point names."""
     keys = problem.setpoint if problem.is_partial else ()
-    named = tuple(i for i, name in enumerate(plant.states) if name in keys or i in keys)
-    if not isinstance(plant, IdentifiedPlant):
-        return Tuning(named=named)
-    return Tuning(named=named, model_error=np.sqrt(np.maximum(plant.held_out.error**2 - plant.held_out.noise**2, 0)))
+    return Tuning(named=tuple(i for i, name in enumerate(plant.states) if name in keys or i in keys))
 
 
 def wants_integral(problem: Problem, fitted: bool) -> bool:

@@ -1,7 +1,7 @@
 """The observer's gains: as quick as the model's error calls for, within what the noise and the margins allow."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -30,13 +30,11 @@ class Tuning:
 
     ``integral_speed`` is the share of its usual speed that integral action has, if the problem asks for it.
     ``noise_budget`` is the RMS input that sensor noise may cause, as a share of the typical input.
-    ``model_error`` is the share of each driven row's rate that the model misses, and ``named`` lists the
-    states that the set-point named.
+    ``named`` lists the states that the set-point named.
     """
 
     integral_speed: float = 1.0
     noise_budget: float = 0.01
-    model_error: Any = 0.0
     named: tuple[int, ...] = ()
 
 
@@ -160,7 +158,9 @@ class Tuner:
         rates = self.driven.T @ (np.maximum(rates, local.bandwidth / np.sqrt(3)) * certainty)
         for term in self.plant.friction:
             friction[term.state] += term.size * local.dt / local.scale[term.state]
-        return np.hypot(self.tuning.model_error * rates, self.driven.T @ friction), _ALLOWANCE * rates
+        held_out = getattr(self.plant, "held_out", None)  # A fitted plant has it.
+        misfit = np.sqrt(np.maximum(held_out.error**2 - held_out.noise**2, 0)) if held_out else 0.0
+        return np.hypot(misfit * rates, self.driven.T @ friction), _ALLOWANCE * rates
 
     def _with_integral(self, gain: Array, rate: float) -> Gains:
         """Friedland's separate load estimate: its error decays at ``rate``, and the filter keeps its poles."""
