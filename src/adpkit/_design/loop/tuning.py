@@ -72,6 +72,9 @@ class Tuner:
         steady = np.linalg.pinv(local.B, 1e-9) @ (np.eye(n) + local.A @ shift)
         self._load_feedback = (steady - local.K @ shift) @ self.driven
         self._is_exact = p == n and not self.noise.any()
+        # Far away, the model's error is seldom a constant load. Cancelling it does no harm; moving the target for it
+        # does, and is worth that only where the user named the states to hold.
+        self._far_speed = _FAR_INTEGRAL if (shift @ self.driven).any() and not tuning.named else 1.0
         self._angles = np.geomspace(local.bandwidth / 300, np.pi, _ANGLES)
 
     def filter(self) -> Gains:
@@ -109,9 +112,9 @@ class Tuner:
         return self._with_integral(gains.filter, self.tuning.integral_speed * rate)
 
     def far_from_target(self, near: Gains) -> Gains:
-        """Noise matters little beside a large error, and the model's error there is seldom a constant load."""
+        """Noise matters little beside a large error, so there the filter is not slowed."""
         gain = near.filter if self._is_exact else self._kalman(np.hypot(*self._model_errors())).filter
-        return self._with_integral(gain, _FAR_INTEGRAL * near.integral_rate)
+        return self._with_integral(gain, self._far_speed * near.integral_rate)
 
     def settling_periods(self, gains: Gains) -> int:
         """How long the filter takes to forget a wrong start, at most a few of the loop's time constants."""
