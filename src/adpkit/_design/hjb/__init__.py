@@ -9,7 +9,6 @@ import numpy as np
 from adpkit._control.controller import Controller
 from adpkit._design.hjb.critic import describe, fit_critic
 from adpkit._design.hjb.descent import Trial
-from adpkit._design.hjb.starts import Starts
 from adpkit._design.hjb.task import Task
 from adpkit._design.hjb.training import train
 from adpkit._design.lqr import default_period, lqr_controller, period_for, round_period
@@ -21,7 +20,8 @@ from adpkit._native.trace import arity, trace
 
 _HOLD_LOSS = 4e-4  # The share of a run's cost that the default period may add.
 _COARSE = 0.15  # Radians of the fastest mode in a period, beyond which the design is for the held input.
-_COARSE_LOSS = 5e-3
+_COARSE_LOSS = 2e-3  # Or the share of a run's cost that holding the continuous design would add.
+_FEW_PERIODS = 150  # In a time constant: runs with the input held are then as quick as continuous ones.
 
 
 def design(
@@ -31,11 +31,12 @@ def design(
     first, task = _as_function(initial, plant), Task(plant, problem)
     if value_basis is None and task.is_linear_quadratic:
         return lqr_controller(plant, problem)
-    if problem.dt and problem.dt * np.abs(task.poles).max() > _COARSE:
+    if _is_worth_holding(task):
         task = Task(plant, problem, held=True)
     trial, held_out = train(task, value_basis, first, seed)
     if problem.dt and not task.period and _hold_loss(held_out) * problem.dt**2 > _COARSE_LOSS:
-        trial, held_out = train(Task(plant, problem, held=True), value_basis, first, seed)
+        held = train(Task(plant, problem, held=True), value_basis, _continuous_law(trial), seed)
+        trial, held_out = held if held[1].starts.shortfall <= held_out.starts.shortfall else (trial, held_out)
     if not len(held_out.rollout.runs):
         return lqr_controller(plant, problem)  # The checks will say why it does not settle.
     controller = _controller(trial, held_out, seed)
@@ -43,6 +44,21 @@ def design(
         note = "No policy in value_basis did as well as LQR, so this one is LQR. Give more terms, or leave it out."
         return replace(lqr_controller(plant, problem, controller.dt), notes=(note,))
     return controller
+
+
+def _is_worth_holding(task: Task) -> bool:
+    dt = task.problem.dt
+    if dt is None:
+        return False
+    is_cheap = task.problem.reference is None and task.time_constant < _FEW_PERIODS * dt
+    return is_cheap or dt * np.abs(task.poles).max() > _COARSE
+
+
+def _continuous_law(trial: Trial) -> Function:
+    """``(x, xd) -> u``, before the limits."""
+    task = trial.simulator.task
+    law = task.of_signals(trial.policy.law.linear_input + trial.policy.correction())
+    return Function.of(law, task.n, task.n)
 
 
 def _as_function(initial: Any, plant: Plant) -> Function | None:
@@ -60,25 +76,16 @@ def _as_function(initial: Any, plant: Plant) -> Function | None:
 
 
 def _controller(trial: Trial, held_out: Trial, seed: int) -> Controller:
-    policy, law, task = trial.policy, trial.policy.law, trial.simulator.task
-    plant, problem, bounds = task.plant, task.problem, ca.DM(policy.bounds)
-    outputs = policy.polynomial.expression(law.variables.clipped(bounds))
-    correction = law.variables.fade(bounds) * law.correction(outputs)
+    policy, task = trial.policy, trial.simulator.task
+    plant, problem = task.plant, task.problem
     # A short period is a small change to the continuous design, which the sampled gain makes at the target.
     gain = task.regulator.K if task.period or not problem.dt else task.regulator_for(problem.dt).K
-    feedback = ca.Function("feedback", [task.point], [correction - ca.DM(gain) @ task.e])
-    many = Starts.draw(task, 32 if task.untraced else 96 * min(task.point.numel(), 8), seed + 3)
-    rollout = trial.simulator.run(policy, many.states, trial.ceilings[np.isfinite(trial.ceilings)].max())
-    value, polynomial = fit_critic(Trial(trial.simulator, policy, many, rollout) if len(rollout.runs) else trial)
-    critic = ca.Function("critic", [task.point], [value])
-
-    def point(x: ca.SX, xd: ca.SX) -> ca.SX:
-        return x - xd if problem.is_fixed else ca.vertcat(x - xd, xd)
+    steady = ca.SX.sym("steady", task.m)
+    law = task.of_signals(task.within_limits(steady - ca.DM(gain) @ task.e + policy.correction()), steady)
+    value, polynomial = fit_critic(trial, seed)
 
     def whole_input(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
-        wanted = ca.SX.sym("wanted", task.m)
-        bounded = ca.Function("bounded", [task.point, wanted], [task.within_limits(wanted)])
-        return bounded(point(x, xd), task.dynamics.steady_input(xd, xd_dot) + feedback(point(x, xd)))
+        return law(x, xd, task.dynamics.steady_input(xd, xd_dot))
 
     gaps = held_out.gaps[held_out.starts.required]
     is_lqr = not policy.polynomial.terms
@@ -88,7 +95,7 @@ def _controller(trial: Trial, held_out: Trial, seed: int) -> Controller:
         states=plant.states,
         inputs=plant.inputs,
         policy=Function.of(whole_input, task.n, task.n, task.n),
-        critic=Function.of(lambda x, xd: critic(point(x, xd)), task.n, task.n, shape=()),
+        critic=Function.of(task.of_signals(value), task.n, task.n, shape=()),
         plant=plant,
         method="LQR" if is_lqr else "HJB",
         equations=describe(trial, polynomial, gain),

@@ -7,21 +7,25 @@ from adpkit._arrays import Array
 from adpkit._design.hjb.descent import Trial
 from adpkit._design.hjb.polynomial import Sparse
 from adpkit._design.hjb.regression import Fit, Growth, solve
+from adpkit._design.hjb.starts import Starts
 from adpkit._design.hjb.task import evaluate
 from adpkit._design.lqr import linear_equations
 from adpkit._model.bases import as_text
 
-_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 5, 40, 5000
-_ACCURATE = 2e-3  # Root mean square, relative.
+_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 6, 50, 4500
+_ACCURATE = 3e-3  # Root mean square, relative. Each further round of terms must be needed that much more.
 _LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
 
 
-def fit_critic(trial: Trial) -> tuple[ca.SX, Sparse]:
+def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
     """The value as an expression of the task's point, and its polynomial: the part beyond ``e' P e``.
 
     With the user's basis the polynomial's outputs are its weights.
     """
-    law, task, rollout = trial.policy.law, trial.simulator.task, trial.rollout
+    law, task = trial.policy.law, trial.simulator.task
+    starts = Starts.draw(task, 32 if task.untraced else 96 * min(task.point.numel(), 8), seed + 3)
+    rollout = trial.simulator.run(trial.policy, starts.states, trial.ceiling)
+    rollout = rollout if len(rollout.runs) else trial.rollout
     place = np.arange(len(rollout.runs)) - np.searchsorted(rollout.runs, rollout.runs)
     quadratic, weight = task.quadratic_at(rollout.states), task.weight_at(rollout.states)
     beyond = (rollout.ends[rollout.runs, -1] - rollout.states[:, -1]) / weight
@@ -41,11 +45,11 @@ def fit_critic(trial: Trial) -> tuple[ca.SX, Sparse]:
 
     polynomial, final = Sparse(1, law.variables.count), trial.policy.variables_at(ends)
     growth = Growth(law.variables.orders, 0 if task.keeps_error and task.problem.discount else 2)
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         # A discounted run is cut short, so the value at its end is part of its cost.
         wishes = (beyond + task.keeps_error * faded * polynomial.at(final)) * trust
         fit = Fit(trust[None, None], wishes, variables).less(polynomial)
-        if np.linalg.norm(fit.wishes) < _ACCURATE:
+        if np.linalg.norm(fit.wishes) < _ACCURATE * max(turn, 1):
             break
         polynomial = growth.grow(fit, polynomial, _TERMS_A_ROUND, (_ACCURATE / 20) ** 2)
         polynomial = polynomial.moved(solve(*fit.normal(polynomial.terms)))

@@ -49,6 +49,12 @@ class Trial:
     def ceilings(self) -> Array:
         return _CEILING * self.rollout.costs
 
+    @property
+    def ceiling(self) -> float:
+        """For runs from other starts."""
+        costs = self.ceilings[np.isfinite(self.ceilings)]
+        return float(costs.max()) if len(costs) else np.inf
+
     @cached_property
     def variables(self) -> Array:
         return self.policy.variables_at(self.rollout.states)

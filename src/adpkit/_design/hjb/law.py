@@ -110,6 +110,11 @@ class Policy:
     def moved(self, step: Array) -> "Policy":
         return replace(self, polynomial=self.polynomial.moved(step))
 
+    def correction(self) -> ca.SX:
+        """What it adds to LQR's input."""
+        variables, bounds = self.law.variables, ca.DM(self.bounds)
+        return variables.fade(bounds) * self.law.correction(self.polynomial.expression(variables.clipped(bounds)))
+
     def covering(self, states: Array) -> "Policy":
         """With bounds that are clear of these states."""
         reach = np.abs(self.law.variables_kernel(states, np.full_like(self.bounds, np.inf))).max(0, initial=0)

@@ -104,15 +104,17 @@ def _horner(terms: dict[Monomial, float], scalars: Sequence[ca.SX]) -> Any:
 def monomials_at(monomials: Sequence[Monomial], variables: Array) -> Array:
     """A row for each monomial; ``variables`` has a row for each unknown and a column for each point."""
     known = {(): np.ones(variables.shape[1], variables.dtype)}
+    rows = np.ones((len(monomials), variables.shape[1]), variables.dtype)
 
     def value(monomial: Monomial) -> Array:
         if monomial not in known:
             known[monomial] = value(monomial[:-1]) * variables[monomial[-1]]
         return known[monomial]
 
-    return np.array([value(monomial) for monomial in monomials], variables.dtype).reshape(
-        len(monomials), variables.shape[1]
-    )
+    for row, monomial in zip(rows, monomials, strict=True):
+        if monomial:
+            known[monomial] = np.multiply(value(monomial[:-1]), variables[monomial[-1]], out=row)
+    return rows
 
 
 @jit

@@ -11,7 +11,7 @@ from adpkit._design.hjb.polynomial import Monomial, Sparse, Term, monomials_at, 
 
 _RIDGE = 1e-9  # Beside a unit diagonal.
 _NEW = 1e-5  # The share of a term's square that the others must leave unexplained.
-_SHORTLIST = 300
+_SHORTLIST, _RANKED_ON = 300, 5000
 _MOST_DEGREE, _MOST_PAIRS = 10, 320
 _BLOCK = 2048
 
@@ -26,18 +26,24 @@ class Fit(NamedTuple):
     def joined(self, other: "Fit") -> "Fit":
         return Fit(*(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)))
 
+    def thinned(self) -> "Fit":
+        return Fit(*(part[..., :: 1 + self.wishes.shape[1] // _RANKED_ON] for part in self))
+
     def normal(self, terms: Sequence[Term]) -> tuple[Array, Array]:
         """The matrix and the right side of the normal equations."""
-        outputs, matrix, right = [row for row, _ in terms], np.zeros((len(terms), len(terms))), np.zeros(len(terms))
-        for first in range(0, self.wishes.shape[1], _BLOCK):
-            slopes, wishes, variables = (part[..., first : first + _BLOCK] for part in self)
-            monomials = monomials_at([monomial for _, monomial in terms], variables)
-            for i, wish in enumerate(wishes):
-                # With a diagonal R, each input has its own terms.
-                own = np.flatnonzero(slopes[:, i].any(1)[outputs])
-                rows = monomials[own] * slopes[np.array(outputs, int)[own], i]
-                matrix[np.ix_(own, own)] += rows @ rows.T
-                right[own] += rows @ wish
+        matrix, right = np.zeros((len(terms), len(terms))), np.zeros(len(terms))
+        outputs = np.array([row for row, _ in terms], int)
+        for i, wish in enumerate(self.wishes):
+            # With a diagonal R, each input has its own terms.
+            own = np.flatnonzero(self.slopes[:, i].any(1)[outputs])
+            monomials, part = [terms[k][1] for k in own], np.zeros((len(own), len(own)))
+            for first in range(0, len(wish), _BLOCK):
+                block = slice(first, first + _BLOCK)
+                rows = monomials_at(monomials, self.variables[:, block])
+                rows *= self.slopes[outputs[own], i, block]
+                part += rows @ rows.T
+                right[own] += rows @ wish[block]
+            matrix[np.ix_(own, own)] += part
         return matrix, right
 
     def less(self, polynomial: Sparse) -> "Fit":
@@ -59,7 +65,7 @@ class Growth(NamedTuple):
 
     def grow(self, fit: Fit, polynomial: Sparse, most: int, least_gain: float) -> Sparse:
         """``polynomial`` with up to ``most`` more terms, each of which takes ``least_gain`` off the squared misfit."""
-        terms = [*polynomial.terms, *self._shortlist(fit, polynomial)]
+        terms = [*polynomial.terms, *self._shortlist(fit.thinned(), polynomial)]
         chosen = _forward(*fit.normal(terms), len(polynomial.terms), most, least_gain)
         return polynomial.extended([terms[i] for i in chosen])
 
@@ -82,7 +88,7 @@ class Growth(NamedTuple):
             allowed = np.add.outer(self._orders(stems), self._orders(factors)) >= self.least_order
             degrees = np.add.outer([len(stem) for stem in stems], [len(factor) for factor in factors])
             likeness = np.nan_to_num(likeness * allowed * (degrees <= _MOST_DEGREE), posinf=0)
-            for place in np.argsort(-likeness, axis=None)[: 4 * _SHORTLIST].tolist():
+            for place in np.argsort(-likeness, axis=None)[: 3 * _SHORTLIST].tolist():
                 i, j = divmod(place, len(factors))
                 scores[output, tuple(sorted(stems[i] + factors[j]))] = likeness[i, j]
         known = set(polynomial.terms)

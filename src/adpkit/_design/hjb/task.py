@@ -1,5 +1,6 @@
 """A problem as the solver sees it: its linear part, its kind, and the equations of one run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -166,6 +167,11 @@ class Task:
         target = [problem.target_rate(self.xd)] * (not problem.is_fixed)
         fading = [-problem.discount * self.weight] * bool(problem.discount)
         return ca.densify(ca.vertcat(rate, *target, *fading, self.weight * bellman))
+
+    def of_signals(self, expression: ca.SX, *symbols: ca.SX) -> Callable[..., ca.SX]:
+        """An expression of ``point`` and ``symbols``, as a function of ``x``, ``xd`` and their values."""
+        function = ca.Function("of_point", [self.point, *symbols], [expression])
+        return lambda x, xd, *values: function(ca.vertcat(x - xd, xd)[: self.point.numel()], *values)
 
     def states_at(self, errors: Array, targets: Array) -> Array:
         """Rows of ``state`` for runs that start here."""

@@ -20,8 +20,8 @@ from adpkit._progress import progress
 
 _ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 10
 _MOST_TERMS = 160  # For each input.
-_MEAN_GAP, _WORST_GAP = 6e-4, 4e-3  # Below both, there is nothing left worth a term.
-_WORTHWHILE = 3e-4
+_MEAN_GAP, _WORST_GAP = 1e-3, 5e-3  # Below both, there is nothing left worth a term.
+_WORTHWHILE, _WORTH_A_TERM = 2e-4, 6e-6  # Shares of the cost.
 _VALUE_SIZES = 0.01, 0.1, 1.0, 10.0, 100.0  # Without LQR, the size of its stand-in's value is a guess.
 
 
@@ -33,7 +33,7 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
     law = Law(task, points[:, : task.point.numel()], value_basis)
     growth = Growth(law.variables.orders, 0 if task.keeps_error else 1 + task.is_pinned)
     trial = _first_trial(Simulator(law, points), starts, growth, initial)
-    best = trial, Trial.settled(trial.simulator, trial.policy, others, _ceilings(trial))
+    best = trial, Trial.settled(trial.simulator, trial.policy, others, trial.ceiling)
     held_out, idle = best[1], 0
     with progress("Improving the policy") as tick:
         for turn in range(_ROUNDS_WHILE_SHORT):
@@ -41,7 +41,7 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
             if not len(trial.rollout.runs) or (not is_short and (turn >= _ROUNDS or _is_optimal(best[1]))):
                 break
             trial = _improved(trial, held_out, growth)
-            held_out = Trial.settled(trial.simulator, trial.policy, others, _ceilings(trial))
+            held_out = Trial.settled(trial.simulator, trial.policy, others, trial.ceiling)
             best, idle = ((trial, held_out), 0) if _is_better(trial, held_out, *best) else (best, idle + 1)
             tick()
             if idle > is_short + (is_short or best[1].shares @ best[1].gaps > _WORST_GAP / 2):
@@ -49,13 +49,9 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
     return best
 
 
-def _ceilings(trial: Trial) -> float:
-    costs = trial.ceilings[np.isfinite(trial.ceilings)]
-    return float(costs.max()) if len(costs) else np.inf
-
-
 def _is_optimal(trial: Trial) -> bool:
-    return bool(trial.shares @ trial.gaps < _MEAN_GAP and trial.gaps[trial.starts.required].max() < _WORST_GAP)
+    required = trial.gaps[trial.starts.required]
+    return bool(max(required.mean(), np.median(trial.gaps)) < _MEAN_GAP and required.max() < _WORST_GAP)
 
 
 def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -> bool:
@@ -64,7 +60,8 @@ def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -
         return shortfall < before
     same = held_out.starts.reach == old_held_out.starts.reach
     lost = np.where(held_out.starts.reach < old_held_out.starts.reach, 1.1, 0.9) * old_held_out.rollout.costs
-    return old_held_out.change(np.where(same, held_out.rollout.costs, lost)) < -_WORTHWHILE
+    added = len(trial.policy.polynomial.terms) - len(old.policy.polynomial.terms)
+    return old_held_out.change(np.where(same, held_out.rollout.costs, lost)) < -_WORTHWHILE - _WORTH_A_TERM * added
 
 
 def _improved(trial: Trial, held_out: Trial, growth: Growth) -> Trial:
@@ -75,7 +72,7 @@ def _improved(trial: Trial, held_out: Trial, growth: Growth) -> Trial:
     worst = np.argsort(-need)[:8]
     starts = trial.starts.joined(others, worst[need[worst] > max(_WORST_GAP, np.quantile(trial.gaps, 0.9))])
     policy = policy.covering(trial.rollout.states[trial.starts.required[trial.rollout.runs]])
-    trial = Trial.settled(trial.simulator, policy, starts, _ceilings(trial))
+    trial = Trial.settled(trial.simulator, policy, starts, trial.ceiling)
     terms, m = len(policy.polynomial.terms), policy.law.task.m
     if policy.law.basis is None and terms < _MOST_TERMS * m:
         trial = trial.grown(growth, min(max(12 * m, 2 * terms // 3), _MOST_TERMS * m - terms))
