@@ -6,6 +6,7 @@ from typing import Any
 
 import casadi as ca
 
+from adpkit._arrays import Array
 from adpkit._control.report import Check
 from adpkit._logs.log import Log
 from adpkit._model.plant import Plant
@@ -45,7 +46,7 @@ class Law(ABC):
         """Take in a history."""
 
     @abstractmethod
-    def points(self, memory: Memory) -> Any:
+    def points(self, memory: Memory) -> Array:
         """The rows ``[e, xd]`` in use."""
 
     @abstractmethod

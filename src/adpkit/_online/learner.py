@@ -7,7 +7,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._control.controller import Controller
-from adpkit._control.loop import Status, Stepper, fill
+from adpkit._control.loop import Stepper, fill
 from adpkit._errors import InputError
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.problem import Problem
@@ -18,8 +18,11 @@ from adpkit._online.gains import ActorCritic
 from adpkit._online.law import Law
 from adpkit._online.memory import Memory
 from adpkit._online.published.law import PublishedLaw
+from adpkit._online.sensing import BAD_MEASUREMENT
 from adpkit._online.settings import Settings, checked_settings
 from adpkit._online.snapshot import snapshot
+
+_WEIGHTS = ("drift", "input_gain", "critic", "actor")  # Any other signal is one number.
 
 
 class OnlineLearner:
@@ -151,7 +154,7 @@ class OnlineLearner:
             fill(self._xd_dot, xd_dot, "xd_dot")
         self._run()
         raise_pending()
-        if self._out.item(self._status_index) == _BAD_MEASUREMENT:
+        if self._out.item(self._status_index) == BAD_MEASUREMENT:
             raise InputError(
                 f"x, xd and xd_dot must be finite: x = {x}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor."
             )
@@ -167,7 +170,7 @@ class OnlineLearner:
 
     @property
     def status(self) -> str:
-        """``"ok"``; ``"initial"`` while that controller is in charge; or ``"failed"``, if the last update was dropped."""
+        """``"ok"``, ``"initial"`` while that controller is in charge, or ``"failed"`` after a dropped update."""
         if self._memory["failed"]:
             return "failed"
         return "initial" if self.settings.initial is not None and not self._memory["ready"][0] else "ok"
@@ -239,7 +242,7 @@ class OnlineLearner:
 
     @property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: self._memory[name].shape if name in _ARRAYS else () for name in self._law.signals}
+        return {name: self._memory[name].shape if name in _WEIGHTS else () for name in self._law.signals}
 
     def __copy__(self) -> "OnlineLearner":
         twin = type(self).__new__(type(self))
@@ -254,10 +257,6 @@ class OnlineLearner:
 
     def __repr__(self) -> str:
         return f"OnlineLearner({self._law.name}, {int(self._memory['steps'])} steps of {self.dt:g}, {self.status})"
-
-
-_BAD_MEASUREMENT = float(Status.BAD_MEASUREMENT)
-_ARRAYS = ("drift", "critic", "actor", "input_gain")
 
 
 def _law_for(settings: Settings) -> Law:

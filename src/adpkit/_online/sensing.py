@@ -102,6 +102,8 @@ def sense(m: Any, arguments: Array, out: Array) -> bool:
     row = ring[int(m.steps) % len(ring)]
     put(row, 1.0, sensed[inputs + 1 + len(carried) :])
     put(vector(m.extras), 1.0, sensed[inputs + 1 + len(carried) + len(row) :])
+    if m.streak == 1:
+        clear(row)  # It spans a break.
     if sensed[inputs] == OVERFLOW or not is_tame(row):
         clear(row)
         fail(m)

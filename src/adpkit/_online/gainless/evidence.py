@@ -39,7 +39,7 @@ def gather(m: Any) -> None:
 
 @inner
 def _measure_noise(m: Any) -> None:
-    """From third differences of the state, which leave little of a smooth motion. Readings that repeat show a quantum."""
+    """From third differences, which leave little of a smooth motion. Readings that repeat show a quantum."""
     recent, noise, scale, least_moves = matrix(m.recent), vector(m.noise), vector(m.scale), vector(m.least_moves)
     m.noise_count = min(m.noise_count + 1, NOISE_MEMORY)
     for i in range(len(noise)):

@@ -41,7 +41,7 @@ def _entry() -> Any:
 
 class GainlessLaw(Law):
     name = "online"
-    signals = ("drift", "input_gain", "critic", "doubt", "trust", "history_rank", "points_rank")
+    signals: tuple[str, ...] = ("drift", "input_gain", "critic", "doubt", "trust", "history_rank", "points_rank")
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.entry = settings, _entry()

@@ -36,7 +36,7 @@ def solve_riccati(m: Any, discount: float, boldest: float) -> bool:
         put(system[i, :n], -m.dt / 2, slopes[i])
         system[i, i] += 1 + m.dt * discount / 4
         for j in range(n):
-            system[i, n + j] = system[i, 2 * n + j] = i == j
+            system[i, n + j], system[i, 2 * n + j] = i == j, 0.0
     solve(system)
     for i in range(n):
         put(inverse[i], 1.0, system[i, n:])
@@ -56,7 +56,7 @@ def solve_riccati(m: Any, discount: float, boldest: float) -> bool:
             _add(value, (boldest - gain) / (gain - last), rise)
         if not (gain <= boldest and _SETTLED * trace(value) < trace(rise) < _ENDLESS * m.dt * trace(cost)):
             break
-    if not is_tame(vector(m.doubling)[: 5 * n * n][4 * n * n :]):
+    if not is_tame(vector(m.doubling)[4 * n * n : 5 * n * n]):
         return False
     safeguard = matrix(m.safeguard)
     _product(work, 1.0, inverse, True, value, False)
@@ -81,9 +81,9 @@ def _double(flow: Array, reach: Array, value: Array, rise: Array, work: Array, s
     _take(rise, system, n)
     _product(work, 1.0, flow, True, value, False)
     _product(system, 1.0, flow, False, rise, False)
-    _take(flow, system, 0 * n)
+    _take(flow, system, 0)
     _product(system, 1.0, work, False, rise, False)
-    _take(rise, system, 0 * n)
+    _take(rise, system, 0)
 
 
 @inner

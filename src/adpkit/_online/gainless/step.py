@@ -1,7 +1,7 @@
 """One period of the law with no gains, compiled.
 
-Learning is a cycle of jobs: fit each state's equation, sum each block of points, and step the critic.
-A period does as many as its allowance of work pays for, so that none is long.
+Learning is a cycle of jobs: fit each state's equation, solve for the safeguard, sum each block of points, and step the
+critic. A period does as many as its allowance of work pays for, so that none is long.
 """
 
 from typing import Any
@@ -19,15 +19,16 @@ from adpkit._online.gainless.riccati import solve_riccati
 from adpkit._online.memory import inner, matrix, record_type, vector
 from adpkit._online.sensing import fail, sense
 
+_SHARED = "critic doubt trust safeguard probing history_rank points_rank ready target reach known gain_doubts clock "
+_OF_EVIDENCE = "recent anchor stalled least_moves noise noise_gains scale levels row grams counts alarms misfits "
+_OF_FIT = "weights prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares "
+_OF_CRITIC = "points point_rows terms sums costs system trial hessians curvature linearised doubling doubling_system "
+_OF_RANKS = "sizes ranked ranked_work normalised normalised_work"
+_COUNTERS = "age dwell noise_count changes job cycles rest pondering stride residual doubt_afar earned "
+_CONSTANTS = "dt discount pace memory longest_dwell least_misfit adaptive blocks signal_count "
 RECORD = record_type(
-    arrays=sensing.ARRAYS
-    + "drift input_gain critic doubt trust safeguard probing history_rank points_rank ready target "
-    "reach known gain_doubts clock recent anchor stalled least_moves noise noise_gains scale levels row grams counts alarms misfits weights "
-    "prior spreads first_spreads units grade_ends roots factor fit_steps directions variances squares points point_rows terms "
-    "sums costs system trial hessians curvature linearised doubling doubling_system sizes ranked ranked_work normalised normalised_work",
-    numbers=sensing.NUMBERS
-    + "age dwell longest_dwell earned pondering noise_count memory least_misfit changes job cycles rest stride residual doubt_afar dt discount riccati_work pace "
-    "blocks signal_count adaptive fit_work block_work",
+    arrays=sensing.ARRAYS + _SHARED + _OF_EVIDENCE + _OF_FIT + _OF_CRITIC + _OF_RANKS,
+    numbers=sensing.NUMBERS + _COUNTERS + _CONSTANTS + "fit_work riccati_work block_work",
     kernels="sense survey linearise bellman",
 )
 ALLOWANCE = 100_000  # Multiplications in a period, roughly.

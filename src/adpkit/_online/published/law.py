@@ -96,7 +96,7 @@ class PublishedLaw(Law):
         return self.dynamics.greedy(e, xd, slopes.T @ self.shared["actor"], xd_dot)
 
     def _bellman_terms(self, e: ca.SX, xd: ca.SX, weight: ca.SX) -> ca.SX:
-        """What one point adds to equations 9 and 11. ``Gs Wa`` is ``-2 grad(sigma) G mu``; the step supplies ``grad(sigma) G``."""
+        """One point's part in equations 9 and 11. The step makes ``Gs Wa = -2 grad(sigma) G mu`` of the last."""
         sigma, u, gamma = self.value.function(e, xd), self._act(e, xd), self.shared["gamma"]
         omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
         folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
