@@ -144,3 +144,11 @@ def test_a_very_slow_mode_is_judged_rightly():
     assert report(lambda x: -0.01 * x).passed
     assert not report(lambda x: -0.01 * x + 0.012 * x**3).passed
     assert report(lambda x: 0.0005 - 0.01 * x).figures["steady_error"] == pytest.approx(0.05, rel=0.02)
+
+
+@pytest.mark.parametrize(("pole", "size", "passes"), [(1, 0.5, True), (1, 0.05, False), (-1, 0.05, True)])
+def test_a_log_far_inside_the_region_vouches_only_for_a_plant_that_calms_itself(pole, size, passes):
+    t = np.linspace(0, 30, 3001)
+    x, rate = size * (np.sin(t) + np.sin(2.3 * t)), size * (np.cos(t) + 2.3 * np.cos(2.3 * t))
+    report = adp.verify(scalar_law(lambda x: -3 * x), adp.Log(t, x, rate - pole * x, hold="linear"))
+    assert [check.name for check in report.failures] == ([] if passes else ["Reach"])

@@ -10,6 +10,7 @@ from adpkit._control.report import Report
 from adpkit._errors import LearningError, Reason
 from adpkit._model.plant import Plant
 from adpkit._verify import evidence
+from adpkit._verify.reach import check_reach
 from adpkit._verify.settling import Settling
 
 _LONGEST_LINE = 360
@@ -18,8 +19,9 @@ _LONGEST_LINE = 360
 def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
     """Check the deployed loop on ``plant`` and, if it was fitted, on the other models that its data allow."""
     others = getattr(plant, "alternatives", ())
+    held_out, visited = getattr(plant, "held_out", None), getattr(plant, "visited", None)
     draft = evidence.Draft()
-    if (held_out := getattr(plant, "held_out", None)) is not None:
+    if held_out is not None:
         remedy = "Check the columns and the period, log every state that matters, or add terms to the model."
         draft.checks.append(evidence.fit_check("Model fit", held_out, remedy))
     with np.errstate(all="ignore"):
@@ -27,6 +29,9 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
         draft.checks.append(settling.check())
         if draft.is_passing:
             evidence.add_margins(draft, settling)
+        if draft.is_passing and held_out is not None and visited is not None:
+            starts = settling.starts.with_companions()[0]
+            draft.checks.append(check_reach(controller.problem, starts, [plant, *others], visited, held_out))
         if draft.is_passing and others:
             draft.checks.append(settling.check_others(others))
         if draft.is_passing:
@@ -35,7 +40,7 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
             evidence.add_cost(draft, settling)
             if (gain := getattr(getattr(plant, "excitation", None), "feedback", None)) is not None:
                 evidence.add_logged_cost(draft, settling, gain)
-        if (visited := getattr(plant, "visited", None)) is not None:
+        if visited is not None:
             evidence.add_coverage(draft, settling, visited)
     draft.figures["passing_share"] = settling.passing_share
     draft.evidence |= {"starts": settling.starts.errors.tolist(), "settled": settling.trial.settled.tolist()}
