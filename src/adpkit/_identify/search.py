@@ -36,6 +36,7 @@ from adpkit._native.function import Function
 
 ATTEMPTS = 3
 TRIAL_DELAY_PRICE = 2.0
+ANGLE_POWER_PRICE = 25.0  # About that of one more term.
 
 
 @dataclass(frozen=True)
@@ -182,9 +183,24 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep)
         previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
         choice = selector.choose([previous, sines], families)
+        if choice.ridge is None:
+            choice = _without_powers_of_angles(selector, terms, choice)
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
         rows.append(_kinematic(selector, terms, choice, state) or row)
     return tuning.with_best_shapes(Candidate(start.equations, rows, start.delay))
+
+
+def _without_powers_of_angles(selector: Selector, terms: Sequence[Term], choice: Choice) -> Choice:
+    """A power of a state beside a wave of it is seldom real: the two trace a bounded curve, and part beyond the log."""
+    angles = {shape.index_ for shape in shapes_in([terms[k] for k in choice.columns]) if shape.kind == "sin"}
+    powers = [
+        k
+        for k, term in enumerate(terms)
+        if k >= selector.base and any(f.kind == "shift" and f.index_ in angles for f in term.factors)
+    ]
+    if not set(powers) & set(choice.columns):
+        return choice
+    return selector.avoiding(choice, powers, ANGLE_POWER_PRICE)
 
 
 def _best_brake(table: Array, rate: Array, base: int, frictions: list[int]) -> set[int]:

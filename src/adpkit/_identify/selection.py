@@ -1,7 +1,7 @@
 """Choosing the terms of one state's equation."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +62,13 @@ class Selector:
             sparse = self._improved(regrown)
         sparse = self._confirmed(sparse)
         return dense[0] if dense and dense[1] > self._merit(sparse) else Choice(sparse)
+
+    def avoiding(self, choice: Choice, columns: list[int], price: float) -> Choice:
+        """The best choice without ``columns``, unless the evidence for ``choice`` is higher by ``price``."""
+        prices = self.prices.copy()
+        prices[columns] = np.inf
+        other = replace(self, prices=prices).choose([[k for k in choice.columns if k not in columns]], ())
+        return other if self._merit(choice.columns) - self._merit(other.columns) < price else choice
 
     def _best_family(self, families: Sequence[dict[int, float]]) -> tuple[Choice, float] | None:
         choice, merit = max(map(self._shrunk, families), key=lambda pair: pair[1], default=(Choice([]), 0.0))
