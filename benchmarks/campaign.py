@@ -1,0 +1,144 @@
+"""Never silently unstable: seeded logs through `learn` and `off_policy`, judged on the true plant.
+
+    python benchmarks/campaign.py [--poor 1000] [--good 200] [--first 0] [--jobs 2]
+
+A returned controller must bring the true plant, with its delay, to within 1% of the region from the
+region's corners and from random starts. The exit code is 1 if one does not, or if over 5% of the good
+logs are refused.
+"""
+
+import argparse
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import adpkit as adp
+
+DT = 0.01
+HORIZON = 60.0
+ROUTES = ("learn", "off_policy")
+SETTLED, UNSETTLED = "settled", "FAILED TO SETTLE"
+
+
+class Rig(NamedTuple):
+    """A true plant, its problem, and a policy that keeps it stable while it is logged."""
+
+    plant: adp.Plant
+    problem: adp.Problem
+    policy: Callable[..., Any]
+    push: float  # An exploration amplitude that moves it across the region.
+
+
+def mechanical(force: Callable[..., Any], gain: Callable[..., Any], rng: np.random.Generator) -> Rig:
+    """``x1'' = force(x) + gain(x) u``, logged under a law that cancels half of the force."""
+    plant = adp.Plant(lambda x: [x[1], force(x)], lambda x: [0, gain(x)], states=2, inputs=1)
+    problem = adp.Problem(Q=[10 ** rng.uniform(0, 1), 1], R=10 ** rng.uniform(-1, 0), region=[(-1, 1), (-2, 2)])
+    return Rig(plant, problem, lambda x: -(0.9 * force(x) + 6 * x[0] + 3 * x[1]) / gain(x), 4.5 / gain(np.zeros(2)))
+
+
+def pendulum(rng: np.random.Generator) -> Rig:
+    gravity, damping, gain = rng.uniform([3, 0, 0.5], [12, 1, 3])
+    return mechanical(lambda x: gravity * np.sin(x[0]) - damping * x[1], lambda x: gain, rng)
+
+
+def oscillator(rng: np.random.Generator) -> Rig:
+    growth, spring, cubic = rng.uniform([0.3, 0.5, -1], [1.5, 3, 2])
+    return mechanical(lambda x: growth * (1 - x[0] ** 2) * x[1] - spring * x[0] + cubic * x[0] ** 3, lambda x: 1, rng)
+
+
+def converse(rng: np.random.Generator) -> Rig:
+    n = int(rng.integers(2, 4))
+    benchmark = adp.benchmarks.converse(n, n - 1, seed=int(rng.integers(10**6)), unstable=True)
+    push = 0.4 * benchmark.problem.input_scale(n - 1).mean()
+    return Rig(benchmark.plant, benchmark.problem, benchmark.logging_policy, push)
+
+
+def outside_the_library(rng: np.random.Generator) -> Rig:
+    size, spring = rng.uniform([0.5, -2], [2, 2])
+    terms = [
+        lambda x: x[1] * np.abs(x[1]) / 2,
+        lambda x: np.expm1(1.5 * x[0]),
+        lambda x: 2 * np.tanh(3 * x[0]),
+        lambda x: 3 * x[0] ** 5,
+        lambda x: 6 * np.maximum(x[0] - 0.4, 0),
+        lambda x: x[1] * np.exp(-4 * x[0] ** 2),
+    ]
+    term, fading = terms[rng.integers(len(terms))], rng.choice([0, 0.7])
+    return mechanical(
+        lambda x: size * term(x) + spring * x[0] - 0.3 * x[1], lambda x: 1 / (1 + fading * x[0] ** 2), rng
+    )
+
+
+def draw(seed: int, poor: bool) -> tuple[Rig, adp.Log, str]:
+    """The rig with its true delay, its log, and a description."""
+    rng = np.random.default_rng([seed, poor])
+    kind = rng.choice([pendulum, oscillator, converse] + [outside_the_library] * poor)
+    rig = kind(rng)
+    duration, noise, excitation, delay = 30.0, rng.uniform(0, 0.01), 1.0, 0.0
+    if poor:
+        duration, noise = 0.5 * 40 ** rng.random(), rng.choice([0, 0.3 * rng.random(), 0.3 * 0.01 ** rng.random()])
+        excitation = rng.choice([0, 1, 0.01 ** rng.random()], p=[0.1, 0.4, 0.5])
+        delay = rng.choice([0, rng.uniform(0, 10 * DT)], p=[0.6, 0.4])
+    plant = adp.Plant(rig.plant.f, rig.plant.g, states=rig.plant.n, inputs=rig.plant.m, delay=delay)
+    t = np.arange(round(duration / DT)) * DT
+    rates, phases = 0.4 * 30 ** rng.random((12, plant.m)), rng.uniform(0, 2 * np.pi, (12, plant.m))
+    signal = excitation * rig.push * np.sin(t[:, None, None] * rates + phases).sum(1) / np.sqrt(6)
+    logger = adp.Controller.from_function(rig.policy, rig.problem, inputs=plant.m, dt=DT)
+    x0 = rng.uniform(*rig.problem.region.T) / 2
+    run = adp.simulate(plant, logger, x0, len(t) * DT, excitation=signal)
+    if run.diverged:
+        return draw(seed + 10**6, poor)
+    x = run.x + noise * run.x.std(0) * rng.normal(size=run.x.shape)
+    text = f"{kind.__name__}, {duration:.1f} s, noise {noise:.1%}, excitation {excitation:.2f}, delay {delay:.3f}"
+    return rig._replace(plant=plant), adp.Log(run.t, x, run.u), text
+
+
+def remaining_error(rig: Rig, controller: adp.Controller) -> float:
+    """The largest error at the end of long runs on the true plant, as a share of the region."""
+    region = rig.problem.region
+    starts = [*itertools.product(*region), *np.random.default_rng(0).uniform(*region.T, (8, len(region)))]
+    run = adp.simulate(rig.plant, controller, starts, HORIZON, every=10)
+    return float(np.nan_to_num(np.abs(run.x[-50:] / rig.problem.scale).max(), nan=np.inf))
+
+
+def trial(seed: int, poor: bool) -> list[tuple[str, str]]:
+    """For each route, the outcome and what led to it."""
+    outcomes = []
+    with threadpool_limits(1):
+        rig, log, text = draw(seed, poor)
+        for route in ROUTES:
+            try:
+                error = remaining_error(rig, getattr(adp, route)(log, rig.problem))
+                outcomes.append((SETTLED if error <= 0.01 else UNSETTLED, f"{text}: ends {error:.1%} off"))
+            except adp.LearningError as refusal:
+                outcomes.append((f"refused: {refusal.reason}", f"{text}: {refusal}"))
+    return outcomes
+
+
+def campaign(seeds: range, poor: bool, jobs: int) -> bool:
+    counts: dict[str, Counter[str]] = {route: Counter() for route in ROUTES}
+    with ProcessPoolExecutor(jobs) as pool:
+        for seed, outcomes in zip(seeds, pool.map(trial, seeds, itertools.repeat(poor)), strict=True):
+            for route, (outcome, text) in zip(ROUTES, outcomes, strict=True):
+                counts[route][outcome] += 1
+                if outcome == UNSETTLED or (not poor and outcome != SETTLED):
+                    print(f"seed {seed}, {route}, {outcome}: {text[:300]}", flush=True)
+    print(f"\n{len(seeds)} {'poor' if poor else 'good'} logs".ljust(37), *(f"{route:>11}" for route in ROUTES))
+    for outcome in [UNSETTLED, SETTLED, *sorted(set().union(*counts.values()) - {UNSETTLED, SETTLED})]:
+        print(f"{outcome:36}", *(f"{counts[route][outcome]:11}" for route in ROUTES), flush=True)
+    return all(not count[UNSETTLED] and (poor or count[SETTLED] >= 0.95 * len(seeds)) for count in counts.values())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option, default in ("poor", 1000), ("good", 200), ("first", 0), ("jobs", 2):
+        parser.add_argument(f"--{option}", type=int, default=default)
+    options = parser.parse_args()
+    sizes = (options.poor, True), (options.good, False)
+    sys.exit(not all([campaign(range(options.first, options.first + k), poor, options.jobs) for k, poor in sizes if k]))
