@@ -7,7 +7,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array, as_names, as_points, as_positive
+from adpkit._arrays import Array, as_array, as_names, as_points, as_positive
 from adpkit._control.controller import Controller
 from adpkit._control.loop import LoopGraph
 from adpkit._errors import InputError
@@ -146,7 +146,7 @@ def _expanded(basis: Any, variables: Variables) -> tuple[Function | None, tuple[
 
 def _points(value: Any, problem: Problem) -> Array:
     n = problem.n
-    errors_only = problem.is_fixed and np.shape(value[0] if len(value) else ()) == (n,)
+    errors_only = problem.is_fixed and as_array(value, "points").shape[-1:] == (n,)
     points = np.atleast_2d(as_points(value, "points", n if errors_only else 2 * n))
     points = points.reshape(-1, points.shape[-1])
     if len(points) > MAX_POINTS or not points[:, :n].any():

@@ -28,6 +28,7 @@ _FIRST_GRADE, _NEXT_GRADE = 0.03, 0.3  # Prior variances beside the grade before
 _MEMORY = 10.0  # While the model misses: in the plant's own time, and at least half a turn of the reference.
 _GIVEN_MISFIT, _AUTOMATIC_MISFIT = 1e-4, 1e-2  # The share of the rates that a basis is always taken to miss.
 _DWELL = 30.0  # In the plant's own time.
+_PRIOR_DRIFT, _NARROWEST = 6.0, 0.3  # Prior deviations in paces: of all the plain terms together, and of one.
 _STUDY_CYCLES = 200
 _CONVEX_TARGETS = 8
 _ALTERNATIVES, _DEVIATIONS = 8, 2.0
@@ -150,6 +151,7 @@ class GainlessLaw(Law):
         sizes = np.sqrt((values_at(equations.sensing.regressors, states, inputs) ** 2).mean(0))
         sizes, ends = np.where(sizes > 0, sizes, 1), _ends(grades)
         plain = int(ends[0])
+        breadths = np.where(np.arange(len(sizes)) < len(grades), max(_PRIOR_DRIFT / plain, _NARROWEST), 1.0)
         if equations.gain is not None:
             of_gain = np.repeat(equations.gain.grades, settings.m)
             ends, grades = np.r_[ends, len(grades) + _ends(of_gain)], np.r_[grades, of_gain]
@@ -185,7 +187,7 @@ class GainlessLaw(Law):
             "sizes": sizes,
             "pondering": 0,
             "longest_dwell": max(4 * max(WIDTHS), _DWELL / (equations.pace * settings.dt)),
-            "units": equations.pace * problem.scale[:, None] / sizes,
+            "units": equations.pace * breadths * problem.scale[:, None] / sizes,
             "first_spreads": spreads[0],
             "least_misfit": _AUTOMATIC_MISFIT if settings.drift_basis is None or equations.gain else _GIVEN_MISFIT,
             "grade_ends": ends,
