@@ -15,9 +15,11 @@ _CEILING = 30  # Times a run's last cost: past it, the run has failed.
 _SHRINK, _SHRINKS = 0.75, 12
 _CAUTION = 2e-4  # The weight of keeping the policy as it is all over the region, beside that of the runs.
 _LEAST_STEP_GAIN = 5e-5
+_THROWN, _CARE = 1.1, 10  # Factors on a run's cost, and then on its part in the curvature.
+_FEW = 0.04  # If more runs than this share are thrown, the step was simply too long.
 _LEAST_TERM_GAIN = 3e-6
 _BRINK = 0.05  # A gap.
-_LOST = 0.3  # What losing an optional run adds to the logarithm of its cost.
+_LOST, _LOST_REQUIRED = 0.3, 4.0  # What losing a run adds to the logarithm of its cost.
 
 
 @dataclass(frozen=True)
@@ -75,18 +77,27 @@ class Trial:
         return np.bincount(self.rollout.runs, self.spans * self.advice.gain, len(self.starts.reach))
 
     @cached_property
+    def overreach(self) -> Array:
+        """For each sample, how many times more it asks for than the limits let it have."""
+        return np.clip((self.advice.wishes**2).sum(0) / (self.advice.gain + 1e-300), 1, 1e6)
+
+    @cached_property
+    def touchiness(self) -> Array:
+        """For each run, one, or more where a full step would promise to save more than its whole cost."""
+        return np.sqrt(np.maximum(self.gaps, 1))
+
+    @cached_property
     def shares(self) -> Array:
-        """Each run's part in the objective. An optional run on the brink of failing must not steer the rest."""
-        shares = self.starts.shares / np.where(self.starts.required, 1, 1 + (self.gaps / _BRINK) ** 2)
+        """Each run's part in the objective. A run on the brink of failing must not steer the rest."""
+        optional = np.where(self.starts.required, 1, 1 + (self.gaps / _BRINK) ** 2)
+        shares = self.starts.shares / self.touchiness / optional
         return shares / shares.sum()
 
     @cached_property
     def fit(self) -> Fit:
         """The Gauss-Newton problem. Samples that ask for more than they can get are trusted less."""
         advice, runs = self.advice, self.rollout.runs
-        root = np.sqrt(self.spans * self.shares[runs])
-        asked = (advice.wishes**2).sum(0)
-        doubt = np.sqrt(np.clip(asked / (advice.gain + 1e-300), 1, 100) * np.maximum(self.gaps, 1)[runs])
+        root, doubt = np.sqrt(self.spans * self.shares[runs]), np.sqrt(self.overreach * self.touchiness[runs])
         own = Fit(advice.slopes * (root * doubt), advice.wishes * (root / doubt), self.variables)
         states = self.starts.full
         variables = self.policy.variables_at(states)
@@ -94,12 +105,17 @@ class Trial:
         weight = np.sqrt(_CAUTION * np.median(np.bincount(runs, self.spans)[np.unique(runs)]) / len(states))
         return own.joined(Fit(weight * slopes, np.zeros(slopes.shape[1:]), variables))
 
+    def fit_with(self, care: Array) -> Fit:
+        """With the same slope, and each run's curvature multiplied by its ``care``."""
+        fit, root = self.fit, np.sqrt(np.r_[care[self.rollout.runs], np.ones(len(care))])
+        return fit._replace(slopes=fit.slopes * root, wishes=fit.wishes / root)
+
     def change(self, costs: Array) -> float:
         """In the objective, if the runs had these costs."""
         counted = np.isfinite(self.rollout.costs)
         changes = np.log(costs[counted] / self.rollout.costs[counted])
-        changes = np.where(self.starts.required[counted], changes, np.minimum(changes, _LOST))
-        return float(self.shares[counted] @ changes)
+        worst = np.where(self.starts.required[counted], _LOST_REQUIRED, _LOST)
+        return float(self.shares[counted] @ np.minimum(changes, worst))
 
     def with_policy(self, policy: Policy) -> "Trial":
         return Trial.settled(self.simulator, policy, self.starts, self.ceilings)
@@ -129,37 +145,54 @@ class Trial:
 
 
 def descend(trial: Trial, steps: int) -> Trial:
-    """Near the limits the cost curves more than Gauss-Newton's matrix says, so BFGS adds what the steps showed."""
-    length, last = 1.0, None
+    """A run that a step throws on to a far costlier route is near a cliff, so later steps disturb it less."""
+    length, care, last = 1.0, np.ones(len(trial.starts.reach)), None
     secants: list[tuple[Array, Array]] = []
-    for _ in range(steps * bool(trial.policy.polynomial.terms)):
-        matrix, right = trial.fit.normal(trial.policy.polynomial.terms)
+    for _ in range(steps):
+        if not (trial.policy.polynomial.terms and len(trial.rollout.runs)):
+            break
+        matrix, right = trial.fit_with(care).normal(trial.policy.polynomial.terms)
         if last is not None:
             secants.append((last[0], last[1] - right))
-        for move, turn in secants:
-            push = matrix @ move
-            if move @ turn > move @ push:
-                matrix = matrix + np.outer(turn, turn) / (move @ turn) - np.outer(push, push) / (move @ push)
-        step = solve(matrix, right)
+        step = solve(_with_secants(matrix, secants), right)
         promise = float(step @ right)
         if promise < _LEAST_STEP_GAIN:
             break
-        found = _search(trial, step, promise, min(1.0, 4 * length))
-        if found is None:
+        found, length, thrown = _search(trial, step, promise, min(1.0, 4 * length))
+        care[thrown] *= _CARE
+        if found is not None:
+            before, trial = trial.starts, found.widened()
+            last = (length * step, right) if trial.starts is before else None
+        elif thrown.any():
+            length, last = 1.0, None
+        else:
             break
-        before, trial, length = trial.starts, found[0].widened(), found[1]
-        last = (length * step, right) if trial.starts is before else None
     return trial
 
 
-def _search(trial: Trial, step: Array, promise: float, length: float) -> tuple[Trial, float] | None:
-    """Shorten the step until the cost falls by a fair part of what its slope promises."""
-    while length > 1e-3 and 4 * length * promise > _LEAST_STEP_GAIN:
+def _with_secants(matrix: Array, secants: list[tuple[Array, Array]]) -> Array:
+    """Near the limits the cost curves more than Gauss-Newton's matrix says, so BFGS adds what the steps showed."""
+    for move, turn in secants:
+        push = matrix @ move
+        if move @ turn > move @ push:
+            matrix = matrix + np.outer(turn, turn) / (move @ turn) - np.outer(push, push) / (move @ push)
+    return matrix
+
+
+def _search(trial: Trial, step: Array, promise: float, length: float) -> tuple[Trial | None, float, Array]:
+    """Shorten the step until the cost falls by a fair part of what its slope promises.
+
+    Also gives the length, and the runs that the shortest failed step threw, if it had to be cut far.
+    """
+    thrown = np.zeros(len(trial.starts.reach), bool)
+    while length > 1e-2 and 4 * length * promise > _LEAST_STEP_GAIN:
         policy = trial.policy.moved(length * step)
         rollout = trial.simulator.run(policy, trial.starts.states, trial.ceilings)
-        change = trial.change(rollout.costs)
+        change, rose = trial.change(rollout.costs), rollout.costs > _THROWN * trial.rollout.costs
         if change < -0.1 * length * promise:
-            lost = (np.isinf(rollout.costs) & np.isfinite(trial.rollout.costs)).any()
-            return trial.with_policy(policy) if lost else Trial(trial.simulator, policy, trial.starts, rollout), length
+            lost = np.isinf(rollout.costs[rose]).any()
+            found = trial.with_policy(policy) if lost else Trial(trial.simulator, policy, trial.starts, rollout)
+            return found, length, thrown & (length < 0.2)
+        thrown = rose & (rose.mean() < _FEW)
         length *= float(np.clip(length * promise / (change + 2 * length * promise), 0.25, 0.6))
-    return None
+    return None, length, thrown

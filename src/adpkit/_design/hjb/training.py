@@ -37,7 +37,7 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
     held_out, idle = best[1], 0
     with progress("Improving the policy") as tick:
         for turn in range(_ROUNDS_WHILE_SHORT):
-            is_short = best[0].starts.shortfall + best[1].starts.shortfall > 0
+            is_short = _shortfall(*best) > 0
             if not len(trial.rollout.runs) or (not is_short and (turn >= _ROUNDS or _is_optimal(best[1]))):
                 break
             trial = _improved(trial, held_out, growth)
@@ -49,13 +49,19 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
     return best
 
 
+def _shortfall(trial: Trial, held_out: Trial) -> float:
+    """Counting once the held-out starts that have joined the others."""
+    own = slice(len(held_out.starts.reach))
+    return held_out.starts.shortfall + float((1 - trial.starts.reach[own]) @ trial.starts.required[own])
+
+
 def _is_optimal(trial: Trial) -> bool:
     required = trial.gaps[trial.starts.required]
     return bool(max(required.mean(), np.median(trial.gaps)) < _MEAN_GAP and required.max() < _WORST_GAP)
 
 
 def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -> bool:
-    shortfall, before = (a.starts.shortfall + b.starts.shortfall for a, b in ((trial, held_out), (old, old_held_out)))
+    shortfall, before = _shortfall(trial, held_out), _shortfall(old, old_held_out)
     if shortfall != before:
         return shortfall < before
     same = held_out.starts.reach == old_held_out.starts.reach
