@@ -87,7 +87,8 @@ def off_policy(
     plant = identify(logs, problem=problem, seed=seed)
     with proposing_experiment(logs, problem, seed), progress("Learning from the log"):
         resolved, notes = resolve_target(plant, problem, fitted=True, near=plant.visited.mean(0))
-        resolved = resolved.replace(integral=wants_integral(problem, False))
+        # A target that had to move rests on the fit's constants, which integral action need not trust.
+        resolved = resolved.replace(integral=wants_integral(problem, bool(notes)))
         steady = Function.of(ErrorDynamics.of(plant, resolved).free_input, plant.n, plant.n)
         if initial is not None and not isinstance(initial, Controller):
             initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
