@@ -141,4 +141,5 @@ if __name__ == "__main__":
         parser.add_argument(f"--{option}", type=int, default=default)
     options = parser.parse_args()
     sizes = (options.poor, True), (options.good, False)
-    sys.exit(not all([campaign(range(options.first, options.first + k), poor, options.jobs) for k, poor in sizes if k]))
+    met = [campaign(range(options.first, options.first + k), poor, options.jobs) for k, poor in sizes if k]
+    sys.exit(not all(met))

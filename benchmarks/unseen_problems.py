@@ -39,17 +39,48 @@ def cases() -> list[Case]:
     sine = adp.Reference(lambda xd: [xd[1], -2.25 * xd[0]], initial=[1.2, 0])
     square, full = [(-1, 1)] * 2, [[1, 0.6], [0.6, 1]]
     return [
-        Case("limits, full R", body, adp.Problem([8, 4, 6], full, [(-1, 1)] * 3, input_limits=[(-1, 1), (-1.5, 0.8)]), [0.8, -0.7, 0.6], 40),
-        Case("discount, set-point", swing, adp.Problem([10, 1], 0.5, [(-1.5, 1.5), (-2, 2)], setpoint=[1, 0], discount=0.3), [-0.2, 0.5], 50),
+        Case(
+            "limits, full R",
+            body,
+            adp.Problem([8, 4, 6], full, [(-1, 1)] * 3, input_limits=[(-1, 1), (-1.5, 0.8)]),
+            [0.8, -0.7, 0.6],
+            40,
+        ),
+        Case(
+            "discount, set-point",
+            swing,
+            adp.Problem([10, 1], 0.5, [(-1.5, 1.5), (-2, 2)], setpoint=[1, 0], discount=0.3),
+            [-0.2, 0.5],
+            50,
+        ),
         Case("R(x)", duffing, adp.Problem([5, 1], lambda x: 0.3 + x[1] ** 2, [(-2, 2)] * 2), [1.7, 1], 25),
-        Case("non-quadratic q", duffing, adp.Problem(lambda e: np.cosh(2 * e[0]) - 1 + e[1] ** 4 + 0.1 * e[1] ** 2, 1, [(-1.5, 1.5)] * 2), [-1.3, -0.8], 25),
+        Case(
+            "non-quadratic q",
+            duffing,
+            adp.Problem(lambda e: np.cosh(2 * e[0]) - 1 + e[1] ** 4 + 0.1 * e[1] ** 2, 1, [(-1.5, 1.5)] * 2),
+            [-1.3, -0.8],
+            25,
+        ),
         Case("semidefinite q", engine, adp.Problem([4, 0], 1, square), [-0.9, 0.7], 25),
-        Case("value not a polynomial", plant(lambda x: np.sinh(x), lambda x: 1, 1), adp.Problem(lambda e: 3 * np.sinh(e[0]) ** 2, 1, [(-2, 2)]), [1.8], 15, 6 * (np.cosh(1.8) - 1)),
-        Case("very slow", tanks, adp.Problem([0.1, 1], 0.5, [(-0.4, 0.4), (-0.6, 0.6)], setpoint={"x2": 1.6}, input_limits=[(0, 0.7)]), [0.55, 1.1], 1500),
+        Case(
+            "value not a polynomial",
+            plant(lambda x: np.sinh(x), lambda x: 1, 1),
+            adp.Problem(lambda e: 3 * np.sinh(e[0]) ** 2, 1, [(-2, 2)]),
+            [1.8],
+            15,
+            6 * (np.cosh(1.8) - 1),
+        ),
+        Case(
+            "very slow",
+            tanks,
+            adp.Problem([0.1, 1], 0.5, [(-0.4, 0.4), (-0.6, 0.6)], setpoint={"x2": 1.6}, input_limits=[(0, 0.7)]),
+            [0.55, 1.1],
+            1500,
+        ),
         Case("very stiff", swing, adp.Problem([1, 0.1], 0.001, [(-3, 3), (-4, 4)]), [2.7, 1], 6),
         Case("g vanishes", bilinear, adp.Problem([1, 1], 0.5, square), [0.9, -0.6], 60),
         Case("wide tracking", duffing, adp.Problem([4, 1], 1, square, reference=sine), [0.4, 0.7], 25),
-    ]  # fmt: skip
+    ]
 
 
 def main() -> None:

@@ -89,7 +89,7 @@ class Stepper:
 
 
 class Loop:
-    """A running controller, with its memory. ``Controller.start`` makes one."""
+    """A running controller, with its memory. ``Controller.start`` makes one from its loop's ``graph``."""
 
     def __init__(self, graph: LoopGraph) -> None:
         sizes, kernel = graph.step.sizes, graph.step.kernel

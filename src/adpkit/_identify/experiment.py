@@ -40,6 +40,8 @@ class Experiment:
     band : tuple of float
         The lowest and highest frequency, in cycles for each unit of time.
     duration, dt : float
+    seed : int
+        Fixes the sines' phases.
     t : array, shape (samples,)
     u : array, shape (samples, m)
         The signal at those times.
