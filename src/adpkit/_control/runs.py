@@ -1,5 +1,7 @@
 """Closed-loop runs that advance side by side, and can be continued."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import casadi as ca
@@ -41,19 +43,35 @@ class World:
         self, plant: Plant, problem: Problem, *, moving: bool, scheduled: bool = False, charged: bool = True
     ) -> None:
         self.plant, self.problem, self.scheduled = plant, problem, scheduled
-        dynamics = ErrorDynamics.of(plant, problem)
+        self.is_still = not (moving or scheduled or problem.reference)
+        self.charged = charged
+        problem.check_sizes(plant.n, plant.m)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(*self.equations(self.plant.rate))
+
+    def equations(self, rate: Callable[[ca.SX, ca.SX], ca.SX]) -> tuple[list[ca.SX], list[ca.SX]]:
+        """The integrator's rows, and the rates of those that it integrates, where ``x' = rate(x, u)``."""
+        plant, problem = self.plant, self.problem
         x, xd, slope, u = (ca.SX.sym("z", size) for size in (plant.n, plant.n, plant.n, plant.m))
-        cost, weight = ca.SX.sym("cost"), ca.SX.sym("weight")
-        target = xd if moving or scheduled or problem.reference else ca.SX(problem.target)
-        xd_dot = slope if scheduled else problem.target_rate(target)
-        running = weight * dynamics.running_cost(x - target, target, u, xd_dot) if charged else ca.SX(0)
-        rates = [plant.rate(x, u), xd_dot, running, -problem.discount * weight]
-        self.kernel = Kernel([x, xd, cost, weight, u, slope], rates)
-        self._dynamics = dynamics
+        cost, weight, running = ca.SX.sym("cost"), ca.SX.sym("weight"), ca.SX(0)
+        target = ca.SX(problem.target) if self.is_still else xd
+        xd_dot = slope if self.scheduled else problem.target_rate(target)
+        if self.charged:
+            running = weight * ErrorDynamics.of(plant, problem).running_cost(x - target, target, u, xd_dot)
+        return [x, xd, cost, weight, u, slope], [rate(x, u), xd_dot, running, -problem.discount * weight]
+
+    def handle(self, columns: int) -> int:
+        return self.kernel.handle(columns)
+
+    def stepper(self, runnable: Runnable, columns: int) -> Stepper:
+        return runnable.stepper(columns)
 
     def resting_input(self, xd: Array) -> Array:
         """What is on its way to a delayed plant when a run starts, a column for each column of ``xd``."""
-        steady = Function.of(self._dynamics.steady_input, self.plant.n).graph(xd).full()
+        dynamics = ErrorDynamics.of(self.plant, self.problem)
+        steady = Function.of(dynamics.steady_input, self.plant.n).graph(xd).full()
         return np.clip(steady.T, *self.problem.limits(self.plant.m).T).T
 
 
@@ -93,7 +111,7 @@ class Runs:
     ) -> None:
         plant, dt, self.count = world.plant, runnable.dt, len(x0)
         columns = np.arange(padded(self.count)) % self.count
-        stepper = runnable.stepper(len(columns))
+        stepper = world.stepper(runnable, len(columns))
         self.world, self.stepper, self.dt, self.steps = world, stepper, dt, 0
         self._noise, self._rng = as_spreads(noise, "noise", stepper.measured), np.random.default_rng(seed)
         periods = int(plant.delay / dt + 1e-9)
@@ -101,7 +119,7 @@ class Runs:
             raise InputError(f"The delay is {periods} periods; the limit is {MAX_DELAY_PERIODS}. Use a longer dt.")
         lag = plant.delay - periods * dt
         self._setup = integrate.Setup(
-            plant=world.kernel.handle(len(columns)),
+            plant=world.handle(len(columns)),
             controller=stepper.routine.handle,
             dt=float(dt),
             lag=float(lag) if lag > 1e-6 * dt else 0.0,

@@ -52,7 +52,8 @@ class Candidate:
     @cached_property
     def fits(self) -> list[Fit]:
         parts = zip(self.rows, self.white_tables, self.problems, self.colours, strict=True)
-        return [Fit.of(table, whiten(rate, colour), row.ridge) for row, table, (_, rate), colour in parts]
+        grams = {key: table.T @ table for key, table in {id(table): table for table in self.white_tables}.items()}
+        return [Fit.of(table, whiten(rate, c), row.ridge, grams[id(table)]) for row, table, (_, rate), c in parts]
 
     @cached_property
     def white_tables(self) -> list[Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify.library import affine_terms
-from adpkit._identify.regression import inverse_of
+from adpkit._identify.regression import Normal
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Term, evaluate
 from adpkit._logs.log import Log
@@ -51,7 +51,7 @@ class Equations:
         """With the trapezoid rule's error undone for a plant that has these ``rates`` in the windows."""
         survey, used = self.survey, self.ages >= delay
         table = self.table(affine_terms(survey, survey.moving_inputs), delay)[used]
-        slopes = (inverse_of(table.T @ table) @ table.T @ rates[used])[1 : 1 + len(survey.spread)].T
+        slopes = (Normal(table.T @ table).inverse @ table.T @ rates[used])[1 : 1 + len(survey.spread)].T
         return replace(self, correction=_trapezoid_correction(slopes, survey.dt, survey.first.positions_only))
 
     def first(self, windows: int) -> "Equations":

@@ -20,7 +20,7 @@ from adpkit._identify.model import Equation, Model, Rig
 from adpkit._identify.outliers import outlier_limits
 from adpkit._identify.plant import IdentifiedPlant
 from adpkit._identify.prediction import held_out_prediction
-from adpkit._identify.regression import inverse_of, whiten
+from adpkit._identify.regression import Normal, whiten
 from adpkit._identify.search import Request, first_candidate, search
 from adpkit._identify.survey import SAMPLE_ROWS, Survey
 from adpkit._identify.terms import Factor, Term, UserTerms, express, linear
@@ -178,7 +178,7 @@ def _coefficients(best: Candidate) -> list[Array]:
                 white = whiten(np.column_stack([table, residual])[used], best.colours[i])
                 grams[i] = grams[i] + white[:, :-1].T @ white[:, :-1]
                 pulls[i] = pulls[i] + white[:, :-1].T @ white[:, -1]
-    return [fit.coefficients + inverse_of(gram) @ pull for fit, gram, pull in zip(fits, grams, pulls, strict=True)]
+    return [fit.coefficients + Normal(gram).solve(pull) for fit, gram, pull in zip(fits, grams, pulls, strict=True)]
 
 
 def _uncertainty(best: Candidate) -> dict[str, dict[str, float]]:

@@ -9,8 +9,30 @@ from adpkit._identify.excitation import Excitation
 from adpkit._identify.model import Model
 from adpkit._identify.prediction import Prediction
 from adpkit._model.plant import Plant
+from adpkit._native.function import Function
 
 Table = Mapping[str, Mapping[str, float]]
+
+
+class Alternative(Plant):
+    """Another model that a log allows. Its functions are built on demand: the checks need only its numbers."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.states, self.inputs = model, model.rig.states, model.rig.inputs
+        self.n, self.m = len(self.states), len(self.inputs)
+        self.delay, self.sensor, self.friction = model.delay, model.rig.sensor, model.friction
+
+    @cached_property
+    def _arguments(self) -> dict[str, Any]:
+        return self.model.arguments()
+
+    @cached_property
+    def f(self) -> Function:  # type: ignore[override]
+        return self._arguments["f"]
+
+    @cached_property
+    def g(self) -> Function:  # type: ignore[override]
+        return self._arguments["g"]
 
 
 class IdentifiedPlant(Plant):
@@ -62,7 +84,7 @@ class IdentifiedPlant(Plant):
 
     @cached_property
     def alternatives(self) -> list[Plant]:
-        return [Plant(**model.arguments()) for model in self._others()]
+        return [Alternative(model) for model in self._others()]
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes the alternatives along, and not the log that they come from."""

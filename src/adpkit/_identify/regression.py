@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtbtrs
 
 from adpkit._arrays import Array
 
 FOLDS = 8
-JITTER = 1e-13  # Keeps exactly dependent terms solvable.
+JITTERS = np.geomspace(1e-13, 1, 14)  # The least that keeps exactly dependent terms solvable is added.
 COLOURS = (-0.9, -0.75, -0.55, -0.3, 0.0, 0.3, 0.6)
 COLOUR_WINDOWS = 3000
 TINY = 1e-150
@@ -69,12 +70,27 @@ class Judge:
         return count * np.log(before / after)
 
 
-def inverse_of(gram: Array) -> Array:
-    """The inverse of a Gram matrix, or of a stack of them, whatever the units of its terms."""
-    scale = np.sqrt(np.diagonal(gram, axis1=-2, axis2=-1))
-    scale = np.where(scale > 0, scale, 1.0)
-    outer = scale[..., :, None] * scale[..., None, :]
-    return np.linalg.inv(gram / outer + JITTER * np.eye(gram.shape[-1])) / outer
+class Normal:
+    """Normal equations with the matrix ``gram + diag(ridge)``, factorised whatever the units of the terms."""
+
+    def __init__(self, gram: Array, ridge: Array | float = 0.0) -> None:
+        powers = gram.diagonal() + ridge
+        self._weights = np.where(powers > 0, powers, 1.0) ** -0.5
+        for jitter in JITTERS:
+            scaled = np.multiply(gram, self._weights, order="C")
+            scaled *= self._weights[:, None]
+            scaled.flat[:: len(gram) + 1] = (powers > 0) + jitter
+            self._root, failed = dpotrf(scaled.T, lower=True, overwrite_a=True)
+            if not failed:
+                break
+
+    def solve(self, right: Array) -> Array:
+        return self._weights * dpotrs(self._root, self._weights * right, lower=True)[0] if len(right) else right
+
+    @cached_property
+    def inverse(self) -> Array:
+        half = dpotri(self._root, lower=True)[0] if len(self._root) else self._root
+        return (half + half.T - np.diag(half.diagonal())) * self._weights * self._weights[:, None]
 
 
 @dataclass(frozen=True)
@@ -84,18 +100,23 @@ class Fit:
     table: Array
     rate: Array
     ridge: Array
-    inverse: Array
+    normal: Normal
     coefficients: Array
     residual: Array
 
     @classmethod
-    def of(cls, table: Array, rate: Array, ridge: Array | None = None) -> "Fit":
+    def of(cls, table: Array, rate: Array, ridge: Array | None = None, gram: Array | None = None) -> "Fit":
+        """``gram`` is the table's, where it is known already."""
         ridge = np.zeros(table.shape[1]) if ridge is None else ridge
-        inverse = inverse_of(table.T @ table + np.diag(ridge))
-        coefficients = inverse @ (table.T @ rate)
+        normal = Normal(table.T @ table if gram is None else gram, ridge)
+        coefficients = normal.solve(table.T @ rate)
         # One refinement recovers the digits that the normal equations lose.
-        coefficients += inverse @ (table.T @ (rate - table @ coefficients) - ridge * coefficients)
-        return cls(table, rate, ridge, inverse, coefficients, rate - table @ coefficients)
+        coefficients += normal.solve(table.T @ (rate - table @ coefficients) - ridge * coefficients)
+        return cls(table, rate, ridge, normal, coefficients, rate - table @ coefficients)
+
+    @property
+    def inverse(self) -> Array:
+        return self.normal.inverse
 
     @property
     def loss(self) -> float:
@@ -114,12 +135,11 @@ class Fit:
     def refits(self) -> Array:
         """The coefficients without each of `FOLDS` stretches in turn, ``(FOLDS, terms)``."""
         tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
-        grams = np.array([table.T @ table for table in tables])
-        pulls = np.array([table.T @ residual for table, residual in zip(tables, residuals, strict=True)])
-        inverses = inverse_of(
-            np.array([np.delete(grams, k, axis=0).sum(axis=0) for k in range(FOLDS)]) + np.diag(self.ridge)
-        )
-        return self.coefficients - np.einsum("kij,kj->ki", inverses, pulls)
+        grams = [table.T @ table for table in tables]
+        # Each stretch's own part is never subtracted: a term that only it holds would be left as rounding.
+        before, after = ([0, *accumulate(part[:-1])] for part in (grams, grams[::-1]))
+        parts = zip(before, after[::-1], tables, residuals, strict=True)
+        return self.coefficients - [Normal(a + b, self.ridge).solve(table.T @ left) for a, b, table, left in parts]
 
     def held_out(self, table: Array | None = None) -> Array:
         """Each stretch of ``table``, by default the fit's own, as predicted by a fit to the others."""
@@ -138,12 +158,14 @@ class Fit:
         """
         scale = np.sqrt(np.diag(self.inverse))
         values, vectors = np.linalg.eigh(self.inverse / np.outer(scale, scale))
-        roots = np.sqrt(np.maximum(values, JITTER) * self.least_variance)
+        roots = np.sqrt(np.maximum(values, JITTERS[0]) * self.least_variance)
         refits = self.refits
         scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots
         # Few samples scatter along some direction by chance; only the excess over that is believed.
         chance = (1 + np.sqrt(len(scale) / FOLDS)) ** 2
-        excess, axes = np.linalg.eigh(scatter.T @ scatter * (FOLDS - 1) / FOLDS)
+        _, sizes, axes = np.linalg.svd(scatter, full_matrices=False)
+        excess = sizes**2 * (FOLDS - 1) / FOLDS
         floor = max(1.0, np.median(np.sum(scatter**2, axis=0)) * (FOLDS - 1) / FOLDS) if len(scale) else 1.0
-        widening = axes * np.sqrt(np.maximum(excess / np.sqrt(chance), floor)) @ axes.T
-        return scale[:, None] * (vectors * roots) @ widening @ vectors.T
+        widening = np.sqrt(np.maximum(excess / np.sqrt(chance), floor)) - np.sqrt(floor)
+        plain = scale[:, None] * vectors * roots
+        return (np.sqrt(floor) * plain + plain @ axes.T * widening @ axes) @ vectors.T

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -174,13 +174,13 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         column[t] for s in shapes if s.kind == "sin" and s.number in NATURAL_RATES and (t := Term((s,))) in offered
     ]
     rows = []
-    whitened = lru_cache(2)(partial(whiten, table))
+    whitened = lru_cache(2)(lambda colour: (whiten(table, colour), {}))
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
-        white, rate = whitened(colour), whiten(rates[:, i], colour)
+        (white, gram_rows), rate = whitened(colour), whiten(rates[:, i], colour)
         row_prices = np.array(list(prices.values()))
         own = [k for k in dry if terms[k].factors[0].index_ == state]
         row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf
-        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep)
+        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep, gram_rows)
         previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
         choice = selector.choose([previous, sines], families)
         if choice.ridge is None:

@@ -39,7 +39,7 @@ class Selector:
     judge: Judge
     base: int
     keep: Sequence[int] = ()
-    _gram: dict[int, Array] = field(default_factory=dict)
+    gram_rows: dict[int, Array] = field(default_factory=dict)  # May be shared by all that have this table.
 
     def choose(self, hints: Sequence[list[int]], families: Sequence[dict[int, float]]) -> Choice:
         """The best of a few terms picked one by one, and of whole ``families`` shrunk together.
@@ -80,7 +80,8 @@ class Selector:
         return (pruned, merit) if fit.held_out_loss < self._plain.held_out_loss else None
 
     def fit(self, choice: Choice) -> Fit:
-        return Fit.of(self.table[:, choice.columns], self.rate, choice.ridge)
+        gram = self._products(choice.columns)[:, choice.columns]
+        return Fit.of(self.table[:, choice.columns], self.rate, choice.ridge, gram)
 
     @cached_property
     def _plain(self) -> Fit:
@@ -99,9 +100,10 @@ class Selector:
 
     def _products(self, columns: list[int]) -> Array:
         """Those rows of the Gram matrix, each worked out once."""
-        fresh = [column for column in columns if column not in self._gram]
-        self._gram.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
-        return np.array([self._gram[column] for column in columns]).reshape(len(columns), len(self.prices))
+        fresh = [column for column in columns if column not in self.gram_rows]
+        if fresh:
+            self.gram_rows.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
+        return np.array([self.gram_rows[column] for column in columns]).reshape(len(columns), len(self.prices))
 
     def _merit(self, columns: list[int]) -> float:
         loss = self.fit(Choice(columns)).loss

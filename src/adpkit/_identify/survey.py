@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, groupby, pairwise
 from math import comb
 
 import numpy as np
@@ -34,7 +34,7 @@ class Survey:
 
     @classmethod
     def of(cls, logs: Sequence[Log]) -> "Survey":
-        sample = _sample(logs)
+        sample = _joined(_sample(logs))
         jumps = [_jumps(log) for log in sample]
         times = np.concatenate([log.t[rows] for log, rows in zip(sample, jumps, strict=True)])
         notes = [f"Left out {len(times)} samples around jumps in a signal, the first at t = {t:g}." for t in times[:1]]
@@ -228,6 +228,18 @@ def _quantum(signal: Array) -> float:
     whole = np.round(counts[near])
     on_grid = near.sum() >= max(3, 0.2 * len(gaps)) and np.mean(np.abs(counts[near] - whole) < 0.15) > 0.9
     return float(gaps[near].sum() / whole.sum()) if on_grid else 0.0
+
+
+def _joined(logs: Sequence[Log]) -> list[Log]:
+    """Neighbours that were sampled alike as the runs of one log, so that many short logs cost no more than one."""
+    joined = []
+    for _, group in groupby(logs, lambda log: (log.hold, f"{log.dt:.3g}")):
+        parts = list(group)
+        whole, placed = copy.copy(parts[0]), zip(parts, accumulate(map(len, parts), initial=0), strict=False)
+        whole.t, whole.x, whole.u = map(np.concatenate, zip(*((p.t, p.x, p.u) for p in parts), strict=True))
+        whole.runs = tuple(slice(first + run.start, first + run.stop) for part, first in placed for run in part.runs)
+        joined.append(whole)
+    return joined
 
 
 def _sample(logs: Sequence[Log]) -> list[Log]:

@@ -13,6 +13,7 @@ from adpkit._model.plant import Plant
 from adpkit._model.target import nearest_holdable
 from adpkit._verify import local
 from adpkit._verify.trial import Starts, Trial, run_trial
+from adpkit._verify.worlds import Worlds
 
 _STARTS, _STARTS_ON_OTHERS, _TARGETS = 63, 19, 8
 _SHARES = (1.0, 0.7, 0.5, 0.3, 0.1, 0.03)
@@ -29,7 +30,8 @@ class Settling:
         self.starts = _choose_starts(controller, plant, seed)
         self.time_constant = local.time_constant(controller, plant, *self.starts.with_companions())
         self.band = local.settling_band(controller, plant)
-        self.world = self._world(plant, charged=True)
+        self._worlds = Worlds(controller.problem)
+        self.world = self._worlds.of(plant, charged=True)
         self.trial = self._try(self.world, self.starts, thorough=True)
         self.worst_offset = self.trial.offset
         self.passing_share = 1.0
@@ -46,7 +48,7 @@ class Settling:
     def check_others(self, models: Sequence[Plant]) -> Check:
         name, starts, first_fault = "Other models", self.starts.only(self._hardest()), None
         for model in models:
-            world = self._world(model, charged=False)
+            world = self._worlds.of(model, charged=False)
             trial = self._try(world, starts.scaled(self.passing_share))
             fault = self._fault(trial)
             if fault is None:
@@ -61,10 +63,6 @@ class Settling:
         detail = f"The data leave the plant too uncertain: on a model that fits them, the loop {first_fault}."
         remedy = f"Record a longer log, with stronger excitation across the region. {self._smaller_region()}"
         return Check(name, False, detail, Reason.UNCERTAIN_MODEL, remedy.strip())
-
-    def _world(self, model: Plant, charged: bool) -> World:
-        problem = self.controller.problem
-        return World(model, problem, moving=not problem.is_fixed, charged=charged)
 
     def _try(self, world: World, starts: Starts, thorough: bool = False) -> Trial:
         has_own_friction = world.plant is not self.plant and bool(world.plant.friction)

@@ -36,7 +36,8 @@ class Piece:
             self.x, self.nodes, u = log.x, (self.e, self.xd), log.u
         else:
             self.x, self.nodes = step_means(log.x), (step_means(self.e), step_means(self.xd))
-            u = Windows(log, np.zeros(1, np.intp), len(log) - 1).inputs(task.delay)
+            with np.errstate(all="ignore"):  # Its weights are not used, and time may start again in each run.
+                u = Windows(log, np.zeros(1, np.intp), len(log) - 1).inputs(task.delay)
         q, self.free, R = np.split(task.costs(*self.nodes), [1, 1 + task.m], axis=1)
         self.q, self.R = q[:, 0], R.reshape(-1, task.m, task.m)
         self.mu = u - self.free

@@ -64,7 +64,8 @@ class Task:
         """``(e, xd) -> [q, free input, R row by row]``."""
 
         def build(e: ca.SX, xd: ca.SX) -> ca.SX:
-            free = self.free_input(xd, self.problem.target_rate(xd))
+            target = ca.SX(self.problem.target) if self.problem.is_fixed else xd  # A constant leaves less to compile.
+            free = self.free_input(target, self.problem.target_rate(target))
             return ca.vertcat(self.problem.q(e), free, ca.vec(self.problem.input_weight(e + xd, self.m)))
 
         return Function.of(build, self.n, self.n)
