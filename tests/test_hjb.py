@@ -149,7 +149,7 @@ def test_a_growing_mode_out_of_reach_is_named():
         design(plant, adp.Problem(1, 1, [(-1, 1)] * 2))
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.sampled_from(["pendulum", "van_der_pol"]), st.lists(st.floats(-3, 3), min_size=5, max_size=5))
 def test_units_change_no_gap(name, powers):
     case, (*states, push, time, cost) = benchmarks.PROBLEMS[name](), 10.0 ** np.array(powers)

@@ -8,11 +8,11 @@ from adpkit._design.hjb.descent import Trial
 from adpkit._design.hjb.polynomial import Sparse
 from adpkit._design.hjb.regression import Fit, Growth, solve
 from adpkit._design.hjb.starts import Starts
-from adpkit._design.hjb.task import evaluate
+from adpkit._design.hjb.task import Task, evaluate
 from adpkit._design.lqr import linear_equations
 from adpkit._model.bases import as_text
 
-_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 6, 50, 4500
+_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 6, 50, 4000
 _ACCURATE = 3e-3  # Root mean square, relative. Each further round of terms must be needed that much more.
 _LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
 
@@ -23,8 +23,7 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
     With the user's basis the polynomial's outputs are its weights.
     """
     law, task = trial.policy.law, trial.simulator.task
-    starts = Starts.draw(task, 32 if task.untraced else 96 * min(task.point.numel(), 8), seed + 3)
-    rollout = trial.simulator.run(trial.policy, starts.states, trial.ceiling)
+    rollout = trial.simulator.run(trial.policy, _spread(task, seed), trial.ceiling)
     rollout = rollout if len(rollout.runs) else trial.rollout
     place = np.arange(len(rollout.runs)) - np.searchsorted(rollout.runs, rollout.runs)
     quadratic, weight = task.quadratic_at(rollout.states), task.weight_at(rollout.states)
@@ -55,6 +54,14 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
         polynomial = polynomial.moved(solve(*fit.normal(polynomial.terms)))
     value = task.quadratic + polynomial.expression(law.variables.clipped(ca.DM(trial.policy.bounds)))
     return ca.fmax(value, _LEAST * task.quadratic), polynomial
+
+
+def _spread(task: Task, seed: int) -> Array:
+    """Starts at every distance from the target. Runs soon crowd on to slow modes, so only starts cover the rest."""
+    count = 32 if task.untraced else 128 * min(task.n, 6) if task.problem.is_fixed else 1024
+    states = Starts.draw(task, count, seed + 3).full
+    states[::2, : task.n] *= np.random.default_rng(seed).uniform(0.2, 1, (count // 2, 1))
+    return states
 
 
 def describe(trial: Trial, critic: Sparse, gain: Array) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ _CAUTION = 2e-4  # The weight of keeping the policy as it is all over the region
 _LEAST_STEP_GAIN = 5e-5
 _THROWN, _CARE = 1.1, 10  # Factors on a run's cost, and then on its part in the curvature.
 _FEW = 0.04  # If more runs than this share are thrown, the step was simply too long.
+_EASE = 1.15  # How much faster than its square a start's cost may grow as it moves out.
 _LEAST_TERM_GAIN = 3e-6
 _BRINK = 0.05  # A gap.
 _LOST, _LOST_REQUIRED = 0.3, 4.0  # What losing a run adds to the logarithm of its cost.
@@ -130,14 +131,17 @@ class Trial:
         return trial
 
     def widened(self) -> "Trial":
-        """With the required starts that were drawn in moved back out, as far as they now settle."""
+        """With the required starts that were drawn in moved back out, as far as they settle with ease.
+
+        On the very brink of failing, a run's cost is too sharp to descend on.
+        """
         reach, short = self.starts.reach.copy(), (self.starts.reach < 1) & self.starts.required
         for share in 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16:
             if not short.any():
                 break
             further = np.where(short, reach + share * (1 - reach), reach)
             costs = self.simulator.run(self.policy, self.starts.at(further).states[short], self.ceilings[short]).costs
-            gained = np.flatnonzero(short)[np.isfinite(costs)]
+            gained = np.flatnonzero(short)[costs < (_EASE * self.rollout.costs * (further / reach) ** 2)[short]]
             reach[gained], short[gained] = further[gained], False
         if (reach == self.starts.reach).all():
             return self

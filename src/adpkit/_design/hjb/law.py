@@ -17,6 +17,7 @@ from adpkit._model.bases import Variables as Names
 from adpkit._native.kernel import Kernel
 
 _SATURATED = 0.1  # A saturated input has no slope; this share of its free one keeps steps from being wild there.
+_MOST_STRAIN = 100
 
 
 class Advice(NamedTuple):
@@ -90,7 +91,11 @@ class Law:
         slope = pull / task.period if task.period else ca.gradient(ca.dot(pull, task.rates(u)), u)
         slope, weight, bounded = slope / task.weight, task.input_weight, task.within_limits(free)
         passed, root = ca.jacobian(bounded, free), ca.chol((weight + weight.T) / 2)
-        loose = passed + _SATURATED * (ca.SX.eye(m) - passed)
+        # Leaving a limit costs dearly where the cost presses hard on it and the policy only just reaches it.
+        blocked = ca.SX.eye(m) - passed
+        pressure = ca.norm_2(root @ greedy.solve_definite(weight, blocked.T @ slope)) / 2
+        strain = pressure / (ca.norm_2(root @ (free - u)) + pressure / _MOST_STRAIN + 1e-100)
+        loose = passed + _SATURATED * ca.fmax(strain, 1) * blocked
         change = greedy.minimise(slope, u, weight, task.limits) - u
         gain = -ca.dot(slope, change) - ca.bilin(weight, change, change)
         wishes = -root @ greedy.solve_definite(weight, passed.T @ slope) / 2

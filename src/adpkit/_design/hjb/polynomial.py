@@ -83,7 +83,8 @@ class Sparse:
             for factor, power in Counter(monomial).items():
                 entries.append((self.outputs * (1 + factor) + output, place(without(monomial, factor))))
                 weights.append(weight * power)
-        return Table(*(np.array(rows, int).reshape(-1, 2) for rows in (products, entries)), np.array(weights), plain)
+        pairs = [np.array(rows, int).reshape(-1, 2) for rows in (products, entries)]
+        return Table(pairs[0], pairs[1], np.array(weights), plain)
 
 
 def without(monomial: Monomial, factor: int) -> Monomial:
@@ -103,7 +104,7 @@ def _horner(terms: dict[Monomial, float], scalars: Sequence[ca.SX]) -> Any:
 
 def monomials_at(monomials: Sequence[Monomial], variables: Array) -> Array:
     """A row for each monomial; ``variables`` has a row for each unknown and a column for each point."""
-    known = {(): np.ones(variables.shape[1], variables.dtype)}
+    known: dict[Monomial, Array] = {(): np.ones(variables.shape[1], variables.dtype)}
     rows = np.ones((len(monomials), variables.shape[1]), variables.dtype)
 
     def value(monomial: Monomial) -> Array:

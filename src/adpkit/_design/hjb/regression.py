@@ -35,8 +35,8 @@ class Fit(NamedTuple):
         outputs = np.array([row for row, _ in terms], int)
         for i, wish in enumerate(self.wishes):
             # With a diagonal R, each input has its own terms.
-            own = np.flatnonzero(self.slopes[:, i].any(1)[outputs])
-            monomials, part = [terms[k][1] for k in own], np.zeros((len(own), len(own)))
+            own = np.flatnonzero(np.count_nonzero(self.slopes[:, i], axis=1)[outputs])
+            monomials, part = [terms[k][1] for k in own.tolist()], np.zeros((len(own), len(own)))
             for first in range(0, len(wish), _BLOCK):
                 block = slice(first, first + _BLOCK)
                 rows = monomials_at(monomials, self.variables[:, block])

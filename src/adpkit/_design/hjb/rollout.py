@@ -16,7 +16,7 @@ from adpkit._native.kernel import Kernel
 SIDE_BY_SIDE = 32
 _MOST_STEPS, _MOST_PERIODS = 3000, 40_000
 _MOST_NUMBERS = 4 * 10**7  # In the record of one block.
-_TOLERANCE = 2e-3  # On a second-order estimate of the error of third-order steps. Without LQR it must be finer.
+_TOLERANCE, _FINE = 2e-3, 1e-4  # On a second-order estimate of the error of third-order steps.
 _DENSE = 48  # Samples of a run that are all kept; after each as many again, the spacing grows by one.
 _TURN_PER_PART = 0.7  # Radians of the plant's fastest mode in one Runge-Kutta step of a period.
 
@@ -48,6 +48,7 @@ class Simulator:
     def __init__(self, law: Law, states: Array) -> None:
         """``states`` are some that the runs may pass through."""
         self.law, self.task = law, law.task
+        self.is_careful = law.task.regulator.refusal is not None  # Finer steps, for a problem that proves hard.
         self._runner = _Held(law, states) if law.task.period else _Continuous(law)
 
     def run(self, policy: Policy, starts: Array, ceilings: Array | float = np.inf) -> Rollout:
@@ -64,13 +65,15 @@ class Simulator:
             count = min(SIDE_BY_SIDE, len(starts) - first)
             these = first + np.arange(-(-count // 4) * 4) % count
             block = loops.Block(
-                *(kernel.handle(len(these)) for kernel in (law.variables_kernel, runner.rates, runner.jacobian)),
+                variables=law.variables_kernel.handle(len(these)),
+                rates=runner.rates.handle(len(these)),
+                jacobian=runner.jacobian.handle(len(these)),
                 bounds=policy.bounds,
                 table=table,
                 monomials=np.ones((1 + law.variables.count + len(table.products), len(these))),
                 work=np.empty((starts.shape[1] + law.outputs.numel() + law.slopes.numel(), len(these))),
                 inverse_scale=1 / task.problem.scale,
-                tolerance=_TOLERANCE if task.regulator.refusal is None else _TOLERANCE / 20,
+                tolerance=_FINE if self.is_careful else _TOLERANCE,
                 horizon=float(task.horizon),
                 longest_step=0.5 / task.problem.discount if task.problem.discount else np.inf,
                 rest=rest[these] * (not task.keeps_error),

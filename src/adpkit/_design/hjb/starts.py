@@ -30,7 +30,8 @@ class Starts:
         outside = np.arange(count // 16) + count // 2
         errors[outside], required[outside] = 1.4 * errors[outside], False
         if problem.starts is not None:
-            given = _SPARE * rng.permutation(problem.starts)[: count // 2]
+            given = rng.permutation(problem.starts)
+            given = np.vstack([given, _SPARE * given])[: count // 2]
             near = np.resize(given, (count // 2, task.n)) * rng.uniform(0.5, 1, (count // 2, 1))
             near += 0.03 * problem.scale * rng.standard_normal(near.shape)
             errors = np.vstack([given, near[len(given) :], rng.permutation(errors)[: count // 2] * 0.7])
@@ -70,5 +71,5 @@ def _targets(task: Task, count: int, seed: int) -> Array:
     if problem.is_fixed or problem.discount:
         return targets
     steady = evaluate(task.steady, task.xd, targets)
-    is_held = ((steady >= task.limits[:, 0]) & (steady <= task.limits[:, 1])).all(1)
-    return np.where(is_held[:, None], targets, problem.target)
+    is_held = ((steady >= task.limits[:, 0]) & (steady <= task.limits[:, 1])).all(1, keepdims=True)
+    return np.where(is_held, targets, problem.target)

@@ -22,6 +22,7 @@ _ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 10
 _MOST_TERMS = 160  # For each input.
 _MEAN_GAP, _WORST_GAP = 1e-3, 5e-3  # Below both, there is nothing left worth a term.
 _WORTHWHILE, _WORTH_A_TERM = 2e-4, 6e-6  # Shares of the cost.
+_OPTIONAL_CHANGE = 0.01  # The most that an optional run counts for, when two policies are compared.
 _VALUE_SIZES = 0.01, 0.1, 1.0, 10.0, 100.0  # Without LQR, the size of its stand-in's value is a guess.
 
 
@@ -40,11 +41,14 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
             is_short = _shortfall(*best) > 0
             if not len(trial.rollout.runs) or (not is_short and (turn >= _ROUNDS or _is_optimal(best[1]))):
                 break
+            trial.simulator.is_careful |= is_short
             trial = _improved(trial, held_out, growth)
             held_out = Trial.settled(trial.simulator, trial.policy, others, trial.ceiling)
             best, idle = ((trial, held_out), 0) if _is_better(trial, held_out, *best) else (best, idle + 1)
             tick()
-            if idle > is_short + (is_short or best[1].shares @ best[1].gaps > _WORST_GAP / 2):
+            is_far = best[1].gaps[others.required].mean() > _WORST_GAP / 2
+            trial.simulator.is_careful |= bool(idle and is_far)
+            if idle > 2 * (is_short or is_far):
                 break
     return best
 
@@ -64,10 +68,13 @@ def _is_better(trial: Trial, held_out: Trial, old: Trial, old_held_out: Trial) -
     shortfall, before = _shortfall(trial, held_out), _shortfall(old, old_held_out)
     if shortfall != before:
         return shortfall < before
-    same = held_out.starts.reach == old_held_out.starts.reach
-    lost = np.where(held_out.starts.reach < old_held_out.starts.reach, 1.1, 0.9) * old_held_out.rollout.costs
+    costs, counted = held_out.rollout.costs, np.isfinite(old_held_out.rollout.costs)
+    changes = np.log(costs[counted] / old_held_out.rollout.costs[counted])
+    moved = np.sign(old_held_out.starts.reach - held_out.starts.reach)[counted]
+    changes = np.where(moved, moved * _OPTIONAL_CHANGE, changes)
+    changes = np.where(held_out.starts.required[counted], changes, changes.clip(-_OPTIONAL_CHANGE, _OPTIONAL_CHANGE))
     added = len(trial.policy.polynomial.terms) - len(old.policy.polynomial.terms)
-    return old_held_out.change(np.where(same, held_out.rollout.costs, lost)) < -_WORTHWHILE - _WORTH_A_TERM * added
+    return bool(held_out.starts.shares[counted] @ changes < -_WORTHWHILE - _WORTH_A_TERM * added)
 
 
 def _improved(trial: Trial, held_out: Trial, growth: Growth) -> Trial:

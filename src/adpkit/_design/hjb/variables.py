@@ -12,6 +12,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._design.hjb.task import Task, evaluate
+from adpkit._model import sampling
 from adpkit._model.bases import Variables as Names
 
 MARGIN = 1.25  # Beyond the farthest that the runs go, each variable is clipped.
@@ -115,7 +116,7 @@ def _nonlinearities(task: Task) -> Iterator[Variable]:
 
 def _unless_rounding(task: Task, remainder: ca.SX, size: float) -> ca.SX:
     problem = task.problem
-    spread = np.random.default_rng(0).uniform(*problem.region.T, (16, task.n))
+    spread = sampling.inside(problem.region, 16)
     values = evaluate(remainder, task.state, task.states_at(spread, problem.sample_targets(16)))
     return remainder if np.abs(values).max() > 1e-9 * size else ca.SX(0)
 
@@ -138,7 +139,8 @@ def _soft(value: ca.SX) -> ca.SX:
 
 def _independent(values: Array, always: int) -> list[int]:
     """The first ``always`` columns, and the later ones that those before them do not explain."""
-    kept, axes = [], np.empty((len(values), 0))
+    kept: list[int] = []
+    axes = np.empty((len(values), 0))
     for i, column in enumerate(values.T):
         left = column - axes @ (axes.T @ column)
         is_new = bool(np.linalg.norm(left) > _NEW * np.linalg.norm(column))
