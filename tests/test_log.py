@@ -78,3 +78,25 @@ def test_windows_of_a_sine_obey_its_equation():
     (block,) = window_blocks([Log(t, np.sin(2 * t), t)], 40)
     np.testing.assert_allclose(block.derivative(block.x)[:, 0], block.mean(2 * np.cos(2 * t[block.rows])), atol=2e-4)
     np.testing.assert_allclose(block.second_derivative(block.x), -4 * block.mean(block.x), atol=1e-3)
+
+
+@pytest.mark.parametrize("step", [1, 3.5, 5, 6.5, 10])
+def test_degrees_that_never_wrap_are_left_alone(step):
+    t = np.arange(500.0)
+    degrees = 60 * np.sin(step / 60 * t)
+    np.testing.assert_array_equal(Log(t, degrees, t, states=["a"], angles=["a"]).x[:, 0], degrees)
+
+
+@pytest.mark.parametrize("counts", [100, 256])
+def test_an_encoder_is_not_taken_for_degrees(counts):
+    t = np.arange(600.0)
+    with pytest.raises(InputError, match="Give its full turn"):
+        Log(t, t % counts, t, states=["a"], angles=["a"])
+
+
+def test_values_that_floats_would_misread_are_refused():
+    with pytest.raises(InputError, match="dates or durations"):
+        Log(np.arange(len(T)).astype("datetime64[ms]"), T, T)
+    for x in np.ma.masked_greater(T, T[3]), 1j * T:
+        with pytest.raises(InputError, match="complex or masked"):
+            Log(T, x, T)

@@ -180,17 +180,9 @@ class Log:
             raise InputError(f"angles names {name!r}, which is not one of {list(self.measured)}.")
         column = self.measured.index(name)
         angle = self.x[:, column]
-        jump = np.abs(np.diff(angle)).max()
-        if turn is None:
-            turn = 360.0 if jump > 180 else 2 * np.pi
-            if jump > 1.1 * turn and turn < 360:  # No wrap of radians is this large: these are degrees.
-                return
-            if jump > 1.1 * turn:
-                raise InputError(
-                    f"{name} jumps by {jump:g}, so it is in neither radians nor degrees. "
-                    f"Give its full turn, as angles={{{name!r}: 4096}}."
-                )
-        if as_positive(turn, f"The full turn of {name}") < 2 * jump:
+        steps = np.concatenate([np.abs(np.diff(angle[run])) for run in self.runs])
+        turn = _likely_turn(name, steps, np.ptp(angle)) if turn is None else turn
+        if turn is not None and as_positive(turn, f"The full turn of {name}") < 2 * steps.max(initial=0):
             self.x = self.x.copy()
             for run in self.runs:
                 self.x[run, column] = np.unwrap(angle[run], period=turn)
@@ -209,7 +201,30 @@ def as_logs(value: Log | Iterable[Log]) -> list[Log]:
     return logs
 
 
+def _likely_turn(name: str, steps: Array, extent: float) -> float | None:
+    """That of radians or degrees, or None for an angle that never wraps. A wrap crosses most of the ``extent``."""
+    wraps = steps > max(np.pi, extent / 2)
+    if not wraps.any():
+        return None
+    jump, usual = steps.max(), steps[~wraps].max(initial=0)
+    turn = 360.0 if jump > 180 else 2 * np.pi
+    if extent <= 1.1 * turn and turn - steps[wraps].min() <= 3 * usual + 0.02 * turn:
+        return turn
+    if jump <= min(3 * usual, 180):  # No step stands out: these are degrees, and noisy.
+        return None
+    raise InputError(
+        f"{name} jumps by {jump:g}, which is a full turn in neither radians nor degrees. "
+        f"Give its full turn, as angles={{{name!r}: 4096}}."
+    )
+
+
 def _finite(value: Any, name: str) -> Array:
+    # As floats, dates would be counts of some tiny unit, and masked or imaginary parts would pass unseen.
+    kind = getattr(getattr(value, "dtype", None), "kind", "f")
+    if kind in "mM":
+        raise InputError(f"{name} holds dates or durations. Give seconds, or pass the table to read_log.")
+    if kind == "c" or np.ma.is_masked(value):
+        raise InputError(f"{name} holds complex or masked values. Give real numbers, with a gap where any is missing.")
     if isinstance(value, np.ndarray) and value.dtype == float and np.isfinite(value.sum()):
         return np.asarray(value)  # The sum vouches for every entry, with no mask of the log's size.
     return as_array(value, name)

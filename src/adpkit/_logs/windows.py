@@ -76,10 +76,6 @@ class Windows:
         """The mean of the second time derivative of values given at the samples."""
         return _apply(self._second_derivative, values)
 
-    def times_inputs(self, values: Array, delay: float = 0.0) -> Array:
-        """The mean of each value, ``(k, p)``, times each input: ``(windows, p, m)``."""
-        return self.over_steps(step_means(values)[:, :, None] * self.inputs(delay)[:, None, :])
-
     def inputs(self, delay: float = 0.0) -> Array:
         """The mean of ``u(t - delay)`` over each step, ``(k - 1, m)``. Steps across a gap hold no meaning."""
         if delay == 0:

@@ -30,7 +30,7 @@ def open_table(
     elif isinstance(source, Mapping):
         yield ArrayTable("The dict", source.items(), decimal)
     elif isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path = Path(os.path.expanduser(source))
         with _blamed_on(path):
             yield _open_file(path, wanted, sheet, decimal, encoding or "utf-8-sig")
     else:
