@@ -1,3 +1,5 @@
+import math
+
 import casadi as ca
 import numpy as np
 import pytest
@@ -111,3 +113,48 @@ def test_a_state_is_solved_for_where_the_drift_is_undefined_at_zero():
         lambda x: [-np.sqrt(x[0]), np.sqrt(x[0]) - np.sqrt(x[1]) / 2], lambda x: [1, 0], states=2, inputs=1
     )
     np.testing.assert_allclose(resolve_target(tanks, adp.Problem(**GOOD, setpoint=[None, 8]))[0].target, [2, 8])
+
+
+def _pendulum(**options):
+    return adp.Plant(lambda x: [x[1], -np.sin(x[0])], lambda x: [[0], [2]], states=2, inputs=1, **options)
+
+
+def test_a_scalar_input_acts_through_g():
+    np.testing.assert_allclose(_pendulum().rate([0, 1], 0.5), [1, 1])
+    with pytest.raises(adp.InputError, match="shapes"):
+        _pendulum().rate([0, 1, 2], [0.5])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: _pendulum(sensor=adp.Sensor(noise=[1, 2, 3])), "noise"),
+        (lambda: _pendulum(sensor=adp.Sensor(quantum=-1)), "quantum"),
+        (lambda: _pendulum(friction=[adp.Friction(2, 1, 0.1)]), "index"),
+        (lambda: _pendulum(friction=[adp.Friction(1, 1, 0)]), "width"),
+        (lambda: adp.Problem(Q=1, R=1, region=[(-1, 1)], integral="no"), "integral"),
+        (lambda: adp.Network(3, scale=[1, 2, 3]).names(2), "scale"),
+        (lambda: adp.Network(3, scale=0).names(2), "scale"),
+        (lambda: adp.Network(2.5).names(2), "whole number"),
+    ],
+)
+def test_impossible_settings_are_named(call, cause):
+    with pytest.raises(adp.InputError, match=cause):
+        call()
+
+
+def test_tolerances_replace_weights():
+    problem = adp.Problem(Q=1, R=1, region=[(-1, 1)]).replace(error_tolerance=0.5, input_tolerance=2)
+    assert (problem.Q, problem.R(problem.target)) == (4, 0.25)
+
+
+def test_a_region_outside_the_domain_of_a_math_function_is_bad_input():
+    tank = adp.Plant(lambda x: [-math.sqrt(x[0])], lambda x: [[1]], states=1, inputs=1)
+    with pytest.raises(adp.InputError, match="shrink the region"):
+        adp.solve(tank, adp.Problem(Q=1, R=1, region=[(-2, 2)], setpoint=[1]))
+
+
+def test_spare_keywords_are_no_argument():
+    assert adp.Custom(lambda x, **options: [x[0]]).names(["a"]) == ["a"]
+    problem = adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.1)
+    assert adp.Controller.from_function(lambda x, **options: -x, problem, inputs=1).K == 1

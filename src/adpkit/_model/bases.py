@@ -100,6 +100,13 @@ def _collected(terms: Sequence[tuple[str, ca.SX]]) -> Terms:
     return Terms(ca.vertcat(ca.SX(0, 1), *(value for _, value in terms)), [name for name, _ in terms])
 
 
+def _sizes(value: Any, name: str, count: int) -> ca.DM:
+    sizes = as_array(value, name)
+    if sizes.shape not in ((), (count,)) or (sizes <= 0).any():
+        raise InputError(f"{name} must be one positive number, or {count} of them.")
+    return ca.DM(sizes)
+
+
 def _listed(terms: Terms) -> list[tuple[str, ca.SX]]:
     return list(zip(terms.names, ca.vertsplit(terms.values), strict=True))
 
@@ -227,11 +234,9 @@ class Radial(Basis):
     def expand(self, variables: Variables) -> Terms:
         z, names = variables.select(self.of)
         centres = as_points(self.centres, "centres", len(names)).reshape(-1, len(names))
-        width = as_array(self.width, "width")
-        if width.shape not in ((), (len(names),)) or (width <= 0).any():
-            raise InputError(f"width must be one positive number, or {len(names)} of them.")
+        width = _sizes(self.width, "width", len(names))
         labels = (", ".join(f"{name}={c:g}" for name, c in zip(names, row, strict=True)) for row in centres)
-        bumps = (ca.exp(-ca.sumsqr((z - ca.DM(row)) / ca.DM(width)) / 2) for row in centres)
+        bumps = (ca.exp(-ca.sumsqr((z - ca.DM(row)) / width) / 2) for row in centres)
         return _collected([(f"gauss({label})", bump) for label, bump in zip(labels, bumps, strict=True)])
 
 
@@ -261,9 +266,10 @@ class Network(Basis):
     of: Selection = None
 
     def expand(self, variables: Variables) -> Terms:
-        if not 0 < self.neurons <= MAX_TERMS:
-            raise InputError(f"neurons must be from 1 to {MAX_TERMS}, not {self.neurons}.")
-        z = ca.vertcat(1, variables.select(self.of).values / ca.DM(as_array(self.scale, "scale")))
+        if not (isinstance(self.neurons, int | np.integer) and 0 < self.neurons <= MAX_TERMS):
+            raise InputError(f"neurons must be a whole number from 1 to {MAX_TERMS}, not {self.neurons!r}.")
+        values, names = variables.select(self.of)
+        z = ca.vertcat(1, values / _sizes(self.scale, "scale", len(names)))
         inner = np.random.default_rng(self.seed).normal(size=(self.neurons, z.numel())) / np.sqrt(z.numel())
         return Terms(ca.vertcat(1, ca.tanh(ca.DM(inner) @ z)), ["1", *as_names(self.neurons, "neurons", "neuron")])
 

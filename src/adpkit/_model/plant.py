@@ -100,6 +100,12 @@ class Plant:
             raise InputError("sensor must be a Sensor(...), and friction a list of Friction(...).")
         if self.sensor.positions_only and self.n % 2:
             raise InputError("With positions alone, the state must be the positions and then their speeds.")
+        for name in "noise", "quantum":
+            as_spreads(getattr(self.sensor, name), f"The sensor's {name}", self.sensor.measured(self.n))
+        for term in self.friction:
+            if not isinstance(term.state, int | np.integer) or not 0 <= term.state < self.n:
+                raise InputError(f"A Friction's state must be an index from 0 to {self.n - 1}, not {term.state!r}.")
+            as_positive(term.width, "A Friction's width")
 
     @staticmethod
     def from_control(system: Any, params: Mapping[str, Any] | None = None, **options: Any) -> "Plant":
@@ -126,7 +132,12 @@ class Plant:
         """``f(x) + g(x) u`` for ``x`` of shape (..., n) and ``u`` of shape (..., m), or for CasADi symbols."""
         if isinstance(x, ca.SX):
             return self.f(x) + self.g(x) @ u
-        return self.f(x) + (self.g(x) @ np.asarray(u, dtype=float)[..., None])[..., 0]
+        x, u = (np.atleast_1d(np.asarray(signal, dtype=float)) for signal in (x, u))
+        if (x.shape[-1], u.shape[-1]) != (self.n, self.m):
+            raise InputError(
+                f"x and u must have shapes (..., {self.n}) and (..., {self.m}), not {x.shape} and {u.shape}."
+            )
+        return self.f(x) + (self.g(x) @ u[..., None])[..., 0]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(states={list(self.states)}, inputs={list(self.inputs)})"

@@ -83,6 +83,8 @@ class Problem:
         self.dt = None if dt is None else as_positive(dt, "dt")
         self.starts = None if starts is None else _starts(starts, self.n)
         self.targets = None if targets is None else _box(targets, "targets", rows=self.n, flat=True)
+        if integral not in (None, True, False):
+            raise InputError(f"integral must be True, False or None, not {integral!r}.")
         self.integral = integral
         errors = sampling.covering(self.region, 32)
         self.q = weights.state_cost(weights.from_tolerance(Q, error_tolerance, "Q", "error_tolerance"), errors)
@@ -95,7 +97,9 @@ class Problem:
     def replace(self, **changes: Any) -> "Problem":
         """A copy with other values for some arguments."""
         kept = {name: getattr(self, name) for name in _SETTINGS}
-        return Problem(**{"Q": self.q, "R": self.R, **kept, **changes})
+        kept["Q"] = self.q if changes.get("error_tolerance") is None else None
+        kept["R"] = self.R if changes.get("input_tolerance") is None else None
+        return Problem(**kept | changes)
 
     @cached_property
     def Q(self) -> Array:

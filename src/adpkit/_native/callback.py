@@ -15,6 +15,8 @@ from adpkit._arrays import Array
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _RELATIVE_STEP = 1e-4  # Wide enough that differences of differences keep their digits.
 _SMALLEST_STEP = 1e-6
+# How the math module says it, before Python 3.14 and since.
+_OUTSIDE_DOMAIN = "math domain error", "expected a nonnegative input", "expected a positive", "expected a number in"
 
 _numbers = itertools.count()
 _pending = threading.local()
@@ -52,13 +54,16 @@ class Callback(ca.Callback):
         np.ctypeslib.as_array(target, (self.sizes[1],))[:] = values
 
     def _values(self, point: Array) -> Array:
-        # A trial run that diverges is NaN, as it would be for a traced function.
+        # A trial run that diverges or leaves the domain is NaN, as it would be for a traced function.
         try:
             with np.errstate(all="ignore"):
                 if np.isfinite(point).all():
                     return self.function(point)
         except OverflowError:
             pass
+        except ValueError as error:
+            if not str(error).startswith(_OUTSIDE_DOMAIN):
+                raise
         return np.full(self.sizes[1], np.nan)
 
     @cached_property

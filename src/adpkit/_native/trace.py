@@ -52,7 +52,7 @@ def arity(function: Any) -> int:
     if isinstance(function, np.ufunc) or not callable(function):
         return 1
     parameters = inspect.signature(function).parameters.values()
-    return max(1, sum(parameter.default is parameter.empty for parameter in parameters))
+    return max(1, sum(each.default is each.empty and each.kind is not each.VAR_KEYWORD for each in parameters))
 
 
 def _check_shape(found: Shape, wanted: Shape | None, name: str) -> None:

@@ -67,8 +67,6 @@ def _encode_dynamics(plant: Plant) -> Record:
 
 def _arguments(data: Record, states: Sequence[str], inputs: Sequence[str]) -> Record:
     n, m, sensor = len(states), len(inputs), data["sensor"]
-    if not all(friction["state"] < n and friction["width"] > 0 for friction in data["friction"]):
-        raise InputError("the model's friction does not fit its states")
     errors = {key: np.array(sensor[key], float)[()] for key in ("noise", "quantum")}
     return {
         "f": decode_function(data["f"], "f", [n], (n,)),
