@@ -152,3 +152,12 @@ def test_a_log_far_inside_the_region_vouches_only_for_a_plant_that_calms_itself(
     x, rate = size * (np.sin(t) + np.sin(2.3 * t)), size * (np.cos(t) + 2.3 * np.cos(2.3 * t))
     report = adp.verify(scalar_law(lambda x: -3 * x), adp.Log(t, x, rate - pole * x, hold="linear"))
     assert [check.name for check in report.failures] == ([] if passes else ["Reach"])
+
+
+def test_a_law_of_the_whole_state_is_judged_on_a_rig_that_measures_positions():
+    sensor = adp.Sensor(positions_only=True, noise=0.01)
+    plant = adp.Plant(lambda x: [x[1], 0], lambda x: [0, 1], states=2, inputs=1, sensor=sensor)
+    problem = adp.Problem(Q=1, R=1, region=[(-1, 1)] * 2, dt=0.01)
+    report = adp.verify(adp.Controller.from_function(lambda x: -x[0] - 2 * x[1], problem, inputs=1), plant)
+    assert report.passed and report.figures["jitter"] > 0
+    assert "speeds that this rig does not measure" in str(report)

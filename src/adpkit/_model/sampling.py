@@ -1,8 +1,16 @@
 """Points that cover a box, given as one ``(low, high)`` row for each coordinate."""
 
+from typing import Any
+
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._errors import InputError
+
+
+def check_seed(seed: Any) -> None:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number of zero or more, not {seed!r}.")
 
 
 def inside(box: Array, count: int, seed: int = 0) -> Array:

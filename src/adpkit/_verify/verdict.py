@@ -9,7 +9,8 @@ from adpkit._control.controller import Controller
 from adpkit._control.report import Report
 from adpkit._errors import LearningError, Reason
 from adpkit._model.plant import Plant
-from adpkit._verify import evidence
+from adpkit._verify import data, performance, robustness
+from adpkit._verify.draft import Draft
 from adpkit._verify.reach import check_reach
 from adpkit._verify.settling import Settling
 
@@ -20,28 +21,28 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
     """Check the deployed loop on ``plant`` and, if it was fitted, on the other models that its data allow."""
     others = getattr(plant, "alternatives", ())
     held_out, visited = getattr(plant, "held_out", None), getattr(plant, "visited", None)
-    draft = evidence.Draft()
+    draft = Draft()
     if held_out is not None:
         remedy = "Check the columns and the period, log every state that matters, or add terms to the model."
-        draft.checks.append(evidence.fit_check("Model fit", held_out, remedy))
+        draft.checks.append(data.fit_check("Model fit", held_out, remedy))
     with np.errstate(all="ignore"):
         settling = Settling(controller, plant, bool(others), seed)
         draft.checks.append(settling.check())
         if draft.is_passing:
-            evidence.add_margins(draft, settling)
+            robustness.add_margins(draft, settling)
         if draft.is_passing and held_out is not None and visited is not None:
             starts = settling.starts.with_companions()[0]
             draft.checks.append(check_reach(controller.problem, starts, [plant, *others], visited, held_out))
         if draft.is_passing and others:
             draft.checks.append(settling.check_others(others))
         if draft.is_passing:
-            evidence.add_sensor_noise(draft, settling, seed)
-            evidence.add_critic(draft, settling)
-            evidence.add_cost(draft, settling)
+            robustness.add_sensor_noise(draft, settling, seed)
+            performance.add_critic(draft, settling)
+            performance.add_cost(draft, settling)
             if (gain := getattr(getattr(plant, "excitation", None), "feedback", None)) is not None:
-                evidence.add_logged_cost(draft, settling, gain)
+                performance.add_logged_cost(draft, settling, gain)
         if visited is not None:
-            evidence.add_coverage(draft, settling, visited)
+            data.add_coverage(draft, settling, visited)
     draft.figures["passing_share"] = settling.passing_share
     draft.evidence |= {"starts": settling.starts.errors.tolist(), "settled": settling.trial.settled.tolist()}
     _describe(draft, controller, plant)
@@ -59,7 +60,7 @@ def certified(controller: Controller, plant: Plant, *, seed: int = 0) -> Control
     return judged
 
 
-def _describe(draft: evidence.Draft, controller: Controller, plant: Plant) -> None:
+def _describe(draft: Draft, controller: Controller, plant: Plant) -> None:
     draft.say("Model", *str(getattr(plant, "equations", "")).splitlines())
     ending = " ... (the whole is in controller.equations)"
     draft.say(

@@ -10,8 +10,9 @@ from adpkit._identify.identify import identify
 from adpkit._identify.prediction import predict
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
+from adpkit._model.sampling import check_seed
 from adpkit._progress import progress
-from adpkit._verify.evidence import fit_check
+from adpkit._verify.data import fit_check
 from adpkit._verify.verdict import judge
 
 
@@ -36,6 +37,7 @@ def verify(controller: Controller, plant_or_log: Plant | Log | Sequence[Log], *,
     """
     if not isinstance(controller, Controller):
         raise InputError(f"verify takes a Controller, not {type(controller).__name__}; a learner's is .controller().")
+    check_seed(seed)
     with progress("Checking the loop"):
         if isinstance(plant_or_log, Plant):
             _check_signals(controller, plant_or_log.states, plant_or_log.inputs)
