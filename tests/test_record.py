@@ -50,3 +50,14 @@ def test_seed_fixes_the_log():
 def test_bad_calls_are_named(settings, cause):
     with pytest.raises(adp.InputError, match=cause):
         adp.record(UNSTABLE, **settings)
+
+
+def test_a_named_setpoint_is_where_a_controller_records():
+    controller = adp.Controller.from_function(lambda x, xd: 2 * xd - 3 * x, PROBLEM, inputs=1, dt=0.01)
+    log = adp.record(UNSTABLE, controller, 5, problem=PROBLEM.replace(setpoint={"level": 3}), amplitude=0.01)
+    assert log.x == pytest.approx(3, abs=0.02)
+
+
+def test_large_units_are_no_divergence():
+    vessel = adp.Plant(lambda x: 5e6 - x, lambda x: 1e4, states=["pascals"], inputs=1)
+    assert adp.record(vessel, x0=[5e6], duration=2).x == pytest.approx(5e6, abs=1e4)

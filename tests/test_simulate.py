@@ -123,3 +123,16 @@ def test_a_run_does_not_depend_on_how_many_groups_follow_it():
     np.testing.assert_allclose(many.x, 0.9 ** np.arange(11)[:, None, None] * starts, rtol=1e-12)
     noisy = [adp.simulate(INTEGRATOR, scalar(lambda x: -x), starts[:count], 1, noise=0.1).x for count in (64, 5000)]
     np.testing.assert_array_equal(noisy[0], noisy[1][:, :64])
+
+
+def test_a_named_setpoint_of_another_problem_is_followed():
+    controller = scalar(lambda x, xd: xd - x)
+    run = adp.simulate(INTEGRATOR, controller, [0], 20, problem=controller.problem.replace(setpoint={"x1": 0.5}))
+    assert run.x[-1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("seed", [None, -1, 0.5])
+def test_a_seed_is_a_whole_number(seed):
+    for call in (adp.simulate, STIFF, LINEAR, [0, 0], 1), (adp.verify, LINEAR, STIFF), (adp.record, STIFF):
+        with pytest.raises(adp.InputError, match="seed"):
+            call[0](*call[1:], seed=seed)

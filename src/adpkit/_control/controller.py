@@ -90,6 +90,8 @@ class Controller:
         >>> Controller.from_function(lambda x: -3 * x[0] - x[1], problem, inputs=1)([1, 0])
         array([-2.])
         """
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem must be a Problem, not {type(problem).__name__}.")
         names, n = as_names(inputs, "inputs", "u"), problem.n
         problem.check_sizes(n, len(names))
         if problem.is_partial or (dt or problem.dt) is None:

@@ -17,6 +17,8 @@ from adpkit._control.runs import Record, Runnable, Runs, World
 from adpkit._errors import InputError
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
+from adpkit._model.sampling import check_seed
+from adpkit._model.target import resolve_target
 from adpkit._plots.series import draw_series
 from adpkit._progress import progress
 
@@ -121,7 +123,7 @@ def simulate(
     excitation : callable or array, optional
         Added to the input before the limits: a function of time, or shape (periods, m).
     problem : Problem, optional
-        The cost to charge, if not the controller's own.
+        The cost, the target and the input limits, if not the controller's own.
     every : int, optional
         Keep every so many samples. By default all, or with many starts up to two million in all.
 
@@ -134,6 +136,7 @@ def simulate(
     1.000
     """
     runnable = controller_or_learner
+    check_seed(seed)
     problem = _checked_problem(plant, runnable, problem)
     n, m, dt = plant.n, plant.m, runnable.dt
     x0 = as_points(x0, "x0", n)
@@ -200,7 +203,9 @@ def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Pr
             f"but the plant has {plant.n} and {plant.m}."
         )
     problem = problem or runnable.problem
-    return problem.replace(setpoint=runnable.problem.target) if problem.is_partial else problem
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a Problem, not {type(problem).__name__}.")
+    return resolve_target(plant, problem, near=runnable.problem.target)[0] if problem.is_partial else problem
 
 
 def _step_count(duration: float, dt: float, starts: int) -> int:

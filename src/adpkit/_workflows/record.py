@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adpkit._arrays import Array, as_array, as_positive, as_vector
+from adpkit._arrays import Array, as_positive, as_spreads, as_vector
 from adpkit._control.controller import Controller
 from adpkit._control.simulate import Simulation, simulate
 from adpkit._errors import InputError
@@ -14,7 +14,9 @@ from adpkit._identify.experiment import SLOW_PERIODS, STEPS_IN_FASTEST_PERIOD, E
 from adpkit._logs.log import Log
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
+from adpkit._model.sampling import check_seed
 from adpkit._model.target import resolve_target
+from adpkit._workflows.pipeline import check_problem
 
 _TRIALS = 12
 _REACH = 1.0, 1.3  # The largest error that a default signal aims for, beside the region's size.
@@ -69,9 +71,11 @@ def record(
     if not isinstance(plant, Plant):
         raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
     sized = amplitude is None and (problem is not None or isinstance(policy, Controller))
-    controller = _as_controller(plant, policy, problem, dt)
+    check_seed(seed)
+    start = None if x0 is None else as_vector(x0, "x0", plant.n)
+    controller = _as_controller(plant, policy, _whole_problem(plant, policy, problem, start), dt)
     problem, dt, duration = controller.problem, controller.dt, as_positive(duration, "duration")
-    start = problem.target if x0 is None else as_vector(x0, "x0", plant.n)
+    start = problem.target if start is None else start
     lowest, highest = _band(band, duration, dt)
 
     def run(signal: Any) -> Simulation:
@@ -85,7 +89,7 @@ def record(
         if sized:
             result = _filling_region(run, unit, problem)
         else:
-            result = run(unit * _each(1.0 if amplitude is None else amplitude, "amplitude", plant.m))
+            result = run(unit * as_spreads(1.0 if amplitude is None else amplitude, "amplitude", plant.m))
     if result.diverged:
         raise InputError("The plant diverged while it was recorded; give a policy that stabilises it, or less signal.")
     return _measured(plant, result, noise, seed)
@@ -95,21 +99,29 @@ def _measured(plant: Plant, run: Simulation, noise: Any, seed: int) -> Log:
     """What the plant's sensor logs of a run, with this much noise."""
     count = plant.sensor.measured(plant.n)
     x = run.x[:, :count]
-    x = x + _each(noise, "noise", count) * np.random.default_rng([seed, 1]).standard_normal(x.shape)
-    quantum = _each(plant.sensor.quantum, "quantum", count)
+    x = x + as_spreads(noise, "noise", count) * np.random.default_rng([seed, 1]).standard_normal(x.shape)
+    quantum = as_spreads(plant.sensor.quantum, "quantum", count)
     x = np.where(quantum > 0, quantum * np.round(x / np.where(quantum > 0, quantum, 1)), x)
     names: dict[str, Any] = {"positions" if plant.sensor.positions_only else "states": plant.states[:count]}
     return Log(run.t, x, run.u.copy(), inputs=plant.inputs, **names)
 
 
-def _as_controller(plant: Plant, policy: Any, problem: Problem | None, dt: float | None) -> Controller:
+def _whole_problem(plant: Plant, policy: Any, problem: Problem | None, start: Array | None) -> Problem:
+    if problem is not None:
+        check_problem(problem)
+        return resolve_target(plant, problem)[0] if problem.is_partial else problem
+    if isinstance(policy, Controller):
+        return policy.problem
+    # The region only sets the scale by which a run counts as diverged.
+    size = np.ones(plant.n) if start is None else np.maximum(np.abs(start), 1)
+    return Problem(Q=size**-2, R=1, region=np.c_[-size, size])
+
+
+def _as_controller(plant: Plant, policy: Any, problem: Problem, dt: float | None) -> Controller:
     if isinstance(policy, Controller):
         if dt is not None and dt != policy.dt and policy.body is not None:
             raise InputError(f"This controller's loop runs every {policy.dt:g}; leave dt out, or design it for {dt:g}.")
-        return dataclasses.replace(policy, dt=as_positive(dt or policy.dt, "dt"), problem=problem or policy.problem)
-    problem = problem or Problem(Q=1, R=1, region=[(-1, 1)] * plant.n)
-    if problem.is_partial:
-        problem = resolve_target(plant, problem)[0]
+        return dataclasses.replace(policy, dt=as_positive(dt or policy.dt, "dt"), problem=problem)
     law = (lambda x: np.zeros(plant.m)) if policy is None else policy
     period = as_positive((problem.dt or 0.01) if dt is None else dt, "dt")
     return Controller.from_function(law, problem, inputs=plant.inputs, dt=period)
@@ -123,13 +135,6 @@ def _band(band: Any, duration: float, dt: float) -> tuple[float, float]:
     if not 0 < lowest <= highest:
         raise InputError(f"band must be two positive frequencies, the lower first, not {band!r}.")
     return lowest, highest
-
-
-def _each(value: Any, name: str, count: int) -> Array:
-    array = as_array(value, name)
-    if array.shape not in ((), (count,)) or (array < 0).any():
-        raise InputError(f"{name} must be one number or {count} of them, none negative.")
-    return array * np.ones(count)
 
 
 def _filling_region(run: Callable[[Array], Simulation], unit: Array, problem: Problem) -> Simulation:

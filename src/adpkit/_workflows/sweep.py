@@ -13,6 +13,7 @@ from adpkit._control.controller import Controller
 from adpkit._control.report import Report
 from adpkit._control.simulate import Simulation
 from adpkit._errors import InputError, LearningError, Reason
+from adpkit._model.sampling import check_seed
 from adpkit._progress import progress
 from adpkit._workflows.workers import pool, spread
 
@@ -70,6 +71,7 @@ def sweep(
 
     if not callable(function):
         raise InputError(f"sweep takes a function first, not {type(function).__name__}.")
+    check_seed(seed)
     points = _points(grid, trials, seed)
     with pool(executor, workers, len(points)) as running, progress("Sweeping", len(points)) as tick:
         outcomes = spread(partial(_outcome, function, keep), points, running, tick)

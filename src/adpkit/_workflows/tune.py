@@ -109,6 +109,7 @@ def tune(
     import pandas as pd
 
     _check_search(plant, gains, span, evaluations)
+    sampling.check_seed(seed)
     settings = {"g": plant.g, "states": plant.states, "inputs": plant.inputs, "seed": seed, **settings}
     starts = as_points(x0, "x0", plant.n).reshape(-1, plant.n)
     trial = _Trial(plant, problem, starts, duration, law or ActorCritic(), tuple(gains), noise, seed, settings)
