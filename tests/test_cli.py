@@ -249,3 +249,9 @@ def test_the_demo_comes_near_each_optimum(run):
 def test_the_demo_takes_a_given_folder_only_if_it_is_empty(tmp_path):
     assert _fresh_folder(tmp_path / "new") == tmp_path / "new"
     assert _fresh_folder(tmp_path) == tmp_path / "adpkit-demo"
+
+
+def test_an_unexpanded_home_folder_is_no_place_for_an_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert main(["learn", "run.csv", "--output=~/run.csv"]) == 2
+    assert "whole path" in capsys.readouterr().err

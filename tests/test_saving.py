@@ -240,3 +240,16 @@ def test_a_learner_takes_its_untraced_functions_again(tmp_path, law):
         adp.load(path, **functions | weights | {"g": lambda x: [[0], [1]]})
     resumed = adp.load(path, **functions, **weights)
     np.testing.assert_allclose(drive(resumed, range(40, 80)), drive(original, range(40, 80)), rtol=1e-9)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    plant = adp.Plant(lambda x: x, lambda x: 1, states=1, inputs=1)
+    problem = adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.01)
+    adp.save(adp.Controller.from_function(lambda x: -3 * x, problem, inputs=1), "~/gain.json")
+    adp.export_c(adp.load("~/gain.json"), "~/firmware", plant=plant)
+    adp.write_report(adp.Report([]), "~/report.html")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert {path.name for path in (tmp_path / "home").iterdir()} == {"gain.json", "firmware", "report.html"}

@@ -17,8 +17,10 @@ _SIGNATURES = {
 
 def check_outputs(outputs: dict[str, Path], inputs: Iterable[Path | None], force: bool) -> None:
     """Before any work: each output must be new or an earlier output of its kind, and is never an input."""
-    taken = {path: "an input" for path in inputs if path}
+    taken = {Path(os.path.expanduser(path)): "an input" for path in inputs if path}
     for kind, path in outputs.items():
+        if os.path.expanduser(path) != str(path):
+            raise InputError(f"The shell left the ~ in {path} as it is. Give the {kind}'s whole path.")
         for other, role in taken.items():
             if _is_same(path, other):
                 raise InputError(

@@ -15,6 +15,7 @@ from adpkit._errors import InputError, LearningError, Reason
 from adpkit._export.c import source
 from adpkit._export.c.vectors import Vectors, check_single_precision
 from adpkit._export.operations import refuse_callbacks
+from adpkit._export.paths import as_path
 from adpkit._files import write_atomically
 from adpkit._model.plant import Plant
 
@@ -68,7 +69,7 @@ def export_c(
     ['fan.h', 'fan.c', 'fan_example.c']
     """
     _check_arguments(controller, name, precision)
-    paths = {Path(folder) / pattern.format(name): template for pattern, template in _FILES.items()}
+    paths = {as_path(folder, "folder") / pattern.format(name): template for pattern, template in _FILES.items()}
     for path in paths:
         _check_replaceable(path)
     refuse_callbacks([controller.loop.step], "export this controller")

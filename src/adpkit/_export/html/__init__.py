@@ -11,6 +11,7 @@ import numpy as np
 from adpkit._control.controller import Controller
 from adpkit._control.report import CAVEAT, Report
 from adpkit._errors import InputError, LearningError
+from adpkit._export.paths import as_path
 from adpkit._files import write_atomically
 from adpkit._logs.log import Log, as_logs
 from adpkit._plots.canvas import as_png
@@ -72,7 +73,7 @@ def write_report(
         controller=controller,
         tables=_tables(controller) if controller else [],
     )
-    return write_atomically(path, page.encode(errors="replace"))
+    return write_atomically(as_path(path), page.encode(errors="replace"))
 
 
 def _parts(result: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from adpkit._control.controller import Controller
 from adpkit._errors import InputError
+from adpkit._export.paths import as_path
 from adpkit._export.saved import envelope, schema
 from adpkit._export.saved.controllers import decode_controller, encode_controller
 
@@ -37,7 +38,7 @@ def save(controller: Any, path: str | os.PathLike[str]) -> Path:
         content = {"learner": schema.written(encode_learner(controller), schema.LEARNER)}
     else:
         raise InputError(f"save takes a Controller or an OnlineLearner first, not {type(controller).__name__}.")
-    return envelope.write_file(path, content)
+    return envelope.write_file(as_path(path), content)
 
 
 def load(path: str | os.PathLike[str], **functions: Any) -> Any:
@@ -55,7 +56,7 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Any:
     InputError
         If the file is missing, damaged, too large, or from a newer adpkit.
     """
-    content = envelope.read_file(path)
+    content = envelope.read_file(as_path(path))
     if "learner" in content:
         from adpkit._export.saved.learners import decode_learner
 
