@@ -136,3 +136,13 @@ def test_a_seed_is_a_whole_number(seed):
     for call in (adp.simulate, STIFF, LINEAR, [0, 0], 1), (adp.verify, LINEAR, STIFF), (adp.record, STIFF):
         with pytest.raises(adp.InputError, match="seed"):
             call[0](*call[1:], seed=seed)
+
+
+def test_states_in_another_order_are_refused_but_other_names_are_not():
+    def named(*states):
+        return adp.Plant(STIFF.f, STIFF.g, states=states, inputs=1)
+
+    with pytest.raises(adp.InputError, match="in order"):
+        adp.simulate(named("x2", "x1"), LINEAR, [1, 0], 0.1)
+    assert adp.simulate(named("x0", "x1"), LINEAR, [1, 0], 0.1).cost == adp.simulate(STIFF, LINEAR, [1, 0], 0.1).cost
+    assert adp.record(named("x2", "x1"), duration=1).states == ("x2", "x1")

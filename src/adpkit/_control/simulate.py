@@ -18,6 +18,7 @@ from adpkit._errors import InputError
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 from adpkit._model.sampling import check_seed
+from adpkit._model.signals import check_signals
 from adpkit._model.target import resolve_target
 from adpkit._plots.series import draw_series
 from adpkit._progress import progress
@@ -197,11 +198,7 @@ def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Pr
         raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
     if not hasattr(runnable, "stepper"):
         raise InputError("Simulate a Controller or an OnlineLearner; Controller.from_function wraps your own law.")
-    if (runnable.problem.n, len(runnable.inputs)) != (plant.n, plant.m):
-        raise InputError(
-            f"The controller has {runnable.problem.n} states and {len(runnable.inputs)} inputs, "
-            f"but the plant has {plant.n} and {plant.m}."
-        )
+    check_signals("controller", runnable, plant)
     problem = problem or runnable.problem
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a Problem, not {type(problem).__name__}.")

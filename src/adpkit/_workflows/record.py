@@ -124,7 +124,8 @@ def _as_controller(plant: Plant, policy: Any, problem: Problem, dt: float | None
         return dataclasses.replace(policy, dt=as_positive(dt or policy.dt, "dt"), problem=problem)
     law = (lambda x: np.zeros(plant.m)) if policy is None else policy
     period = as_positive((problem.dt or 0.01) if dt is None else dt, "dt")
-    return Controller.from_function(law, problem, inputs=plant.inputs, dt=period)
+    controller = Controller.from_function(law, problem, inputs=plant.inputs, dt=period)
+    return dataclasses.replace(controller, states=plant.states)
 
 
 def _band(band: Any, duration: float, dt: float) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from adpkit._identify.prediction import predict
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
 from adpkit._model.sampling import check_seed
+from adpkit._model.signals import check_signals
 from adpkit._progress import progress
 from adpkit._verify.data import fit_check
 from adpkit._verify.verdict import judge
@@ -40,13 +41,13 @@ def verify(controller: Controller, plant_or_log: Plant | Log | Sequence[Log], *,
     check_seed(seed)
     with progress("Checking the loop"):
         if isinstance(plant_or_log, Plant):
-            _check_signals(controller, plant_or_log.states, plant_or_log.inputs)
+            check_signals("controller", controller, plant_or_log)
             return judge(controller, plant_or_log, seed=seed)
         return _against_logs(controller, as_logs(plant_or_log), seed)
 
 
 def _against_logs(controller: Controller, logs: Sequence[Log], seed: int) -> Report:
-    _check_signals(controller, logs[0].states, logs[0].inputs)
+    check_signals("controller", controller, logs[0])
     try:
         plant = identify(logs, problem=controller.problem, seed=seed)
     except LearningError as error:
@@ -57,10 +58,3 @@ def _against_logs(controller: Controller, logs: Sequence[Log], seed: int) -> Rep
     remedy = "The rig has changed, or this log goes where the first did not: learn again from both."
     change = fit_check("Design model", predict(controller.plant, logs), remedy)
     return dataclasses.replace(report, checks=[*report.checks, change])
-
-
-def _check_signals(controller: Controller, states: Sequence[str], inputs: Sequence[str]) -> None:
-    for kind, own, given in ("states", controller.states, states), ("inputs", controller.inputs, inputs):
-        is_shuffled = any(name in own and own.index(name) != i for i, name in enumerate(given))
-        if len(own) != len(given) or is_shuffled:
-            raise InputError(f"The controller's {kind} are {list(own)}, not {list(given)}; give the same, in order.")
