@@ -11,7 +11,7 @@ from adpkit._identify.library import NATURAL_RATES, affine_terms, expected_size,
 from adpkit._identify.model import Equation, Model
 from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.search import Request
-from adpkit._identify.selection import prior_merits
+from adpkit._identify.selection import Priors
 from adpkit._identify.terms import Term, shapes_in
 from adpkit._identify.tuning import plausible_delays
 
@@ -66,7 +66,8 @@ def _with_products(linear: Candidate, request: Request) -> Candidate:
     for terms in kinds:
         table, sizes = linear.tabulate(terms)[0], np.array([expected_size(term, scale) for term in terms])
         for i, (fit, (_, rate)) in enumerate(zip(linear.fits, linear.problems, strict=True)):
-            ridges, merits = prior_merits(fit, whiten(table, linear.colours[i]), sizes, linear.judges[i])
+            priors = Priors(fit, whiten(table, linear.colours[i]), sizes)
+            ridges, merits = priors.ridges, priors.merits(fit, linear.judges[i])
             powers = fit.least_variance * (np.mean(table**2, axis=0) / ridges).sum(axis=1)
             allowed = (merits >= merits.max() - UNSEEN_DOUBT) & (powers <= CONJECTURED_SHARE**2 * np.mean(rate**2))
             loosest = allowed.argmax() if allowed.any() else merits.argmax()

@@ -73,12 +73,12 @@ class Candidate:
         pairs = zip(self.fits, self.noise_losses, strict=True)
         return all(fit.loss < 1.3 * noise + NEGLIGIBLE**2 * (fit.rate @ fit.rate) for fit, noise in pairs)
 
-    @property
+    @cached_property
     def used(self) -> NDArray[np.bool_]:
         return self.equations.ages >= max(self.delay, self.lead)
 
     def tabulate(self, terms: Sequence[Term]) -> tuple[Array, Array]:
-        used = self.used
+        used = slice(None) if self.used.all() else self.used
         return self.equations.table(terms, self.delay)[used], self.equations.rates(self.delay)[used]
 
     @cached_property

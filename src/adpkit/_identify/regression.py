@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dpotrs, dtbtrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtbtrs, dtrtri
 
 from adpkit._arrays import Array
 
@@ -26,7 +26,11 @@ def whiten(values: Array, colour: float) -> Array:
     Disturbances and missing terms persist (positive colour), so differencing does.
     """
     if colour >= 0 or not values.size:  # LAPACK must not be given an empty table.
-        return np.concatenate([values[:1] * np.sqrt(1 - colour**2), values[1:] - colour * values[:-1]])
+        white = np.empty_like(values)
+        white[:1] = values[:1] * np.sqrt(1 - colour**2)
+        np.multiply(values[:-1], -colour, out=white[1:])
+        white[1:] += values[1:]
+        return white
     bands, scale = _moving_average(colour, len(values))
     solved, _ = dtbtrs(bands, values.reshape(len(values), -1), uplo="L", diag="U")
     solved *= scale
@@ -88,9 +92,12 @@ class Normal:
         return self._weights * dpotrs(self._root, self._weights * right, lower=True)[0] if len(right) else right
 
     @cached_property
+    def inverse_root(self) -> Array:
+        return self._weights[:, None] * (dtrtri(self._root, lower=True)[0] if len(self._root) else self._root).T
+
+    @cached_property
     def inverse(self) -> Array:
-        half = dpotri(self._root, lower=True)[0] if len(self._root) else self._root
-        return (half + half.T - np.diag(half.diagonal())) * self._weights * self._weights[:, None]
+        return self.inverse_root @ self.inverse_root.T
 
 
 @dataclass(frozen=True)

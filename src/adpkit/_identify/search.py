@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from adpkit._native.function import Function
 
 ATTEMPTS = 3
 TRIAL_DELAY_PRICE = 2.0
-ANGLE_POWER_PRICE = 25.0  # About that of one more term.
+CANCELLING_PRICE = 25.0  # About that of one more term.
 
 
 @dataclass(frozen=True)
@@ -176,31 +177,35 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
     rows = []
     whitened = lru_cache(2)(lambda colour: (whiten(table, colour), {}))
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
-        (white, gram_rows), rate = whitened(colour), whiten(rates[:, i], colour)
+        (white, shared), rate = whitened(colour), whiten(rates[:, i], colour)
         row_prices = np.array(list(prices.values()))
         own = [k for k in dry if terms[k].factors[0].index_ == state]
         row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf
-        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep, gram_rows)
+        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep, shared)
         previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
-        choice = selector.choose([previous, sines], families)
-        if choice.ridge is None:
-            choice = _without_powers_of_angles(selector, terms, choice)
+        choice = _without_cancelling_powers(selector, terms, selector.choose([previous, sines], families))
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
         rows.append(_kinematic(selector, terms, choice, state) or row)
     return tuning.with_best_shapes(Candidate(start.equations, rows, start.delay))
 
 
-def _without_powers_of_angles(selector: Selector, terms: Sequence[Term], choice: Choice) -> Choice:
-    """A power of a state beside a wave of it is seldom real: the two trace a bounded curve, and part beyond the log."""
-    angles = {shape.index_ for shape in shapes_in([terms[k] for k in choice.columns]) if shape.kind == "sin"}
+def _without_cancelling_powers(selector: Selector, terms: Sequence[Term], choice: Choice) -> Choice:
+    """With waves in place of powers that only offset a wave of the same state, and would run wild beyond the log.
+
+    Such a power changes its sign once the waves are gone. One that does not is growth that the log shows, and stays.
+    """
+    waves = {k: [shape.index_ for shape in shapes_in([terms[k]]) if shape.kind == "sin"] for k in choice.columns}
+    if choice.ridge is not None or not (angles := set(chain(*waves.values()))):
+        return choice
     powers = [
         k
-        for k, term in enumerate(terms)
-        if k >= selector.base and any(f.kind == "shift" and f.index_ in angles for f in term.factors)
+        for k in range(selector.base, len(terms))
+        if any(factor.kind == "shift" and factor.index_ in angles for factor in terms[k].factors)
     ]
-    if not set(powers) & set(choice.columns):
-        return choice
-    return selector.avoiding(choice, powers, ANGLE_POWER_PRICE)
+    plain = Choice([k for k in choice.columns if not waves[k]])
+    both, alone = (dict(zip(c.columns, selector.fit(c).coefficients, strict=True)) for c in (choice, plain))
+    agreement = [both[k] * alone.get(k, both[k]) for k in powers if k in both]
+    return selector.avoiding(choice, powers, CANCELLING_PRICE) if max(agreement, default=0) < 0 else choice
 
 
 def _best_brake(table: Array, rate: Array, base: int, frictions: list[int]) -> set[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Selector:
     judge: Judge
     base: int
     keep: Sequence[int] = ()
-    gram_rows: dict[int, Array] = field(default_factory=dict)  # May be shared by all that have this table.
+    shared: dict[Any, Any] = field(default_factory=dict)  # What is known of the table and the base, for any rate.
 
     def choose(self, hints: Sequence[list[int]], families: Sequence[dict[int, float]]) -> Choice:
         """The best of a few terms picked one by one, and of whole ``families`` shrunk together.
@@ -80,30 +81,37 @@ class Selector:
         return (pruned, merit) if fit.held_out_loss < self._plain.held_out_loss else None
 
     def fit(self, choice: Choice) -> Fit:
-        gram = self._products(choice.columns)[:, choice.columns]
-        return Fit.of(self.table[:, choice.columns], self.rate, choice.ridge, gram)
+        is_plain = choice.ridge is None and choice.columns == list(range(self.base))
+        return self._plain if is_plain else self._fitted(choice.columns, choice.ridge)
+
+    def _fitted(self, columns: list[int], ridge: Array | None = None) -> Fit:
+        return Fit.of(self.table[:, columns], self.rate, ridge, self._products(columns)[:, columns])
 
     @cached_property
     def _plain(self) -> Fit:
-        return self.fit(Choice(list(range(self.base))))
+        return self._fitted(list(range(self.base)))
 
     @cached_property
     def _powers(self) -> Array:
         return np.einsum("ij,ij->j", self.table, self.table)
 
     @cached_property
+    def _moments(self) -> Array:
+        return self.rate @ self.table
+
+    @cached_property
     def _largest(self) -> Array:
         """The largest coefficient that each column may take."""
-        axes = np.linalg.qr(self._plain.table)[0]
-        curved = np.maximum(self._powers - np.sum((axes.T @ self.table) ** 2, axis=0), 0)
+        shadows = self._plain.normal.inverse_root.T @ self._products(list(range(self.base)))
+        curved = np.maximum(self._powers - np.sum(shadows**2, axis=0), 0)
         return LARGEST_TERM * np.linalg.norm(self.rate) / (np.sqrt(curved) + TINY)
 
     def _products(self, columns: list[int]) -> Array:
         """Those rows of the Gram matrix, each worked out once."""
-        fresh = [column for column in columns if column not in self.gram_rows]
+        fresh = [column for column in columns if column not in self.shared]
         if fresh:
-            self.gram_rows.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
-        return np.array([self.gram_rows[column] for column in columns]).reshape(len(columns), len(self.prices))
+            self.shared.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
+        return np.array([self.shared[column] for column in columns]).reshape(len(columns), len(self.prices))
 
     def _merit(self, columns: list[int]) -> float:
         loss = self.fit(Choice(columns)).loss
@@ -111,17 +119,16 @@ class Selector:
 
     def _moves(self, columns: list[int], drops: bool = True) -> Array:
         """The worth of dropping the k-th of ``columns`` and adding column j. Each axis ends with "none"."""
-        axes, triangle = np.linalg.qr(self.table[:, columns])
+        fit = self.fit(Choice(columns))
         # Dropping a column frees the one direction in which it differs from the others.
-        freed = np.linalg.inv(triangle + TINY**0.5 * np.eye(len(columns)))
-        shadows, explained = freed.T @ self._products(columns), axes.T @ self.rate
-        residual = self.rate - axes @ explained
+        freed, products = fit.normal.inverse_root, self._products(columns)
+        shadows, explained = freed.T @ products, freed.T @ self._moments[columns]
         freed = np.vstack([freed / np.linalg.norm(freed, axis=1, keepdims=True), np.zeros(len(columns))])
         rows = slice(None) if drops else slice(-1, None)
         along, lost = freed[rows] @ shadows, (freed[rows] @ explained)[:, None]
         sizes = np.maximum(self._powers - np.sum(shadows**2, axis=0) + along**2, TINY)
-        pulls = residual @ self.table + along * lost
-        loss = residual @ residual
+        pulls = self._moments - fit.coefficients @ products + along * lost
+        loss = fit.loss
         after = loss + lost**2 - np.hstack([pulls**2 / sizes, 0 * lost])
         worth = self.judge.gain(loss, after, len(columns)) + np.append(self.prices[columns], 0)[rows, None]
         worth -= np.append(self.prices, 0)
@@ -180,20 +187,26 @@ class Selector:
 
     def _shrunk(self, family: dict[int, float]) -> tuple[Choice, float]:
         """The base and the family under the tightest plausible prior, with the evidence for the family."""
-        ridges, merits = prior_merits(
-            self._plain, self.table[:, list(family)], np.array([*family.values()]), self.judge
-        )
+        if (columns := tuple(family)) not in self.shared:
+            self.shared[columns] = Priors(self._plain, self.table[:, columns], np.array([*family.values()]))
+        ridges, merits = self.shared[columns].ridges, self.shared[columns].merits(self._plain, self.judge)
         tightest = np.flatnonzero(merits >= merits.max() - PLAUSIBLE)[-1]
         choice = Choice([*range(self.base), *family], np.r_[np.zeros(self.base), ridges[tightest]])
         return choice, float(merits.max()) - AFFINE_PRICE
 
 
-def prior_merits(plain: Fit, table: Array, sizes: Array, judge: Judge) -> tuple[Array, Array]:
-    """Ever tighter priors for more columns, whose coefficients compare as ``sizes``: each one's ridge and evidence."""
-    rest = table * sizes
-    whole = np.sum(rest**2) / len(sizes) + TINY
-    shadows = plain.table.T @ rest
-    powers, directions = np.linalg.eigh(rest.T @ rest - shadows.T @ plain.inverse @ shadows)
-    powers, ridges = np.maximum(powers, 0), RIDGES[:, None] * whole
-    losses = plain.loss - np.sum((plain.residual @ rest @ directions) ** 2 / (powers + ridges), axis=1)
-    return ridges / sizes**2, judge.gain(plain.loss, losses) - np.log1p(powers / ridges).sum(axis=1)
+class Priors:
+    """Ever tighter priors for more columns beside those of ``plain``, whose coefficients compare as ``sizes``."""
+
+    def __init__(self, plain: Fit, table: Array, sizes: Array) -> None:
+        self._rest = rest = table * sizes
+        gram, shadows = rest.T @ rest, plain.table.T @ rest
+        powers, self._directions = np.linalg.eigh(gram - shadows.T @ plain.inverse @ shadows)
+        self._powers, self._ridges = np.maximum(powers, 0), RIDGES[:, None] * (gram.diagonal().mean() + TINY)
+        self.ridges = self._ridges / sizes**2
+
+    def merits(self, plain: Fit, judge: Judge) -> Array:
+        """The evidence for each prior, from a fit of any rate to the same plain table."""
+        pulls = plain.residual @ self._rest @ self._directions
+        losses = plain.loss - np.sum(pulls**2 / (self._powers + self._ridges), axis=1)
+        return judge.gain(plain.loss, losses) - np.log1p(self._powers / self._ridges).sum(axis=1)

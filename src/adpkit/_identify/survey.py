@@ -84,7 +84,8 @@ class Survey:
     def _steps(self) -> tuple[Array, Array]:
         runs = [(log, run) for log in self.sample for run in log.runs if run.stop - run.start > 1]
         x = np.concatenate([self.step_states(log, run) for log, run in runs])
-        return x, np.concatenate([log.u[run][:-1] for log, run in runs])
+        u = np.concatenate([log.u[run][:-1] for log, run in runs])
+        return np.asfortranarray(x), np.asfortranarray(u)  # They are read a column at a time.
 
     @property
     def x(self) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, zip_longest
 from operator import mul
 from typing import Any, Literal, NamedTuple
 
@@ -97,10 +97,13 @@ def evaluate(terms: Sequence[Term], x: Array, u: Array) -> Array:
     }
     values = {f: given[f.source][f.index_] if f.source else f(columns, np) for f in factors}
     table = np.empty((len(terms), len(x)))
-    for row, term in zip(table, terms, strict=True):
-        row[:] = 1.0 if term.input is None else inputs[term.input]
-        for factor in term.factors:
-            row *= values[factor]
+    done: dict[tuple[Factor, ...], Array] = {}
+    for row, (own, input) in zip(table, terms, strict=True):
+        parts = [done[own[:-1]], values[own[-1]]] if own[:-1] in done and own else [values[f] for f in own]
+        *first, last = parts + ([] if input is None else [inputs[input]]) or [1.0]
+        np.multiply(reduce(mul, first) if first else 1.0, last, out=row)
+        if input is None:
+            done[own] = row
     return table.T
 
 
@@ -109,5 +112,6 @@ def express(terms: Sequence[Term], x: ca.SX) -> ca.SX:
     factors = dict.fromkeys(factor for term in terms for factor in term.factors)
     given = {source: source.function(x) for source in {f.source for f in factors} if source}
     values = {f: given[f.source][f.index_] if f.source else f(x, ca) for f in factors}
-    one = ca.SX(1)
-    return ca.vertcat(*(reduce(mul, (values[f] for f in term.factors), one) for term in terms))
+    column, place = ca.vertcat(1, *values.values()), {factor: k for k, factor in enumerate(values, 1)}
+    places = zip_longest(*([place[f] for f in term.factors] for term in terms), fillvalue=0)
+    return reduce(mul, (column[list(some), 0] for some in places), ca.SX.ones(len(terms)))
