@@ -50,7 +50,7 @@ def as_spreads(value: Any, name: str, size: int) -> Array:
     """A noise level or a step for each of ``size`` measured signals; one number serves for all."""
     array = as_array(value, name)
     if array.shape not in ((), (size,)) or (array < 0).any():
-        raise InputError(f"{name} must be one number, or {size} (one for each measured signal), not negative.")
+        raise InputError(f"{name} must be one number, or {size} (one for each signal), not negative.")
     return array * np.ones(size)
 
 

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from adpkit._errors import InputError
@@ -15,6 +17,8 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> Path
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)  # A private file stays private.
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())

@@ -28,6 +28,7 @@ from adpkit._logs.log import Log, as_logs
 from adpkit._model.bases import Variables, as_basis
 from adpkit._model.plant import Sensor
 from adpkit._model.problem import Problem
+from adpkit._model.sampling import check_seed
 from adpkit._native.function import Function
 from adpkit._native.trace import trace
 from adpkit._progress import progress
@@ -78,6 +79,7 @@ def identify(
     >>> print(identify(log).equations)
     x' = -1 x^3 + 2 u
     """
+    check_seed(seed)
     logs = as_logs(log)
     request = _request(logs[0], terms, drift_basis, g, delay)
     if problem is not None:

@@ -16,6 +16,7 @@ from adpkit._identify.survey import Survey
 from adpkit._identify.tuning import require_windows, useful_widths
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
+from adpkit._model.signals import check_signals
 from adpkit._plots.fits import draw_fit
 
 
@@ -76,8 +77,9 @@ def predict(plant: Plant, log: Log | Sequence[Log]) -> Prediction:
     x1' 0.0%
     """
     survey = without_standstill(Survey.of(as_logs(log)))
-    if (len(survey.first.states), len(survey.first.inputs)) != (plant.n, plant.m):
-        raise InputError(f"The plant has {plant.n} states and {plant.m} inputs, which {survey.first} does not match.")
+    if not isinstance(plant, Plant):
+        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    check_signals("plant", plant, survey.first)
     require_windows(survey, 0, plant.delay)
     equations = _widest(Equations(survey, survey.sample, 0), plant.delay)
     predicted = equations.joined(lambda block, x: block.over_steps(plant.rate(x, block.inputs(plant.delay))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from types import SimpleNamespace
 from typing import Any
 
 import casadi as ca
@@ -14,6 +15,7 @@ from adpkit._errors import InputError
 from adpkit._logs.log import Log
 from adpkit._model.bases import Variables, as_basis
 from adpkit._model.problem import Problem
+from adpkit._model.signals import check_signals
 from adpkit._native.function import Function
 from adpkit._native.trace import trace
 from adpkit._online.gains import ActorCritic
@@ -106,6 +108,7 @@ def checked_settings(
     for log in logs:
         if log.positions_only or (log.x.shape[1], log.u.shape[1]) != (n, len(inputs)):
             raise InputError(f"history must hold all {n} states (speeds too) and {len(inputs)} inputs.")
+        check_signals("learner", SimpleNamespace(states=states, inputs=inputs), log)
     x, e, xd = (ca.SX.sym(name, n) for name in ("x", "e", "xd"))
     drift, drift_names = _expanded(drift_basis, Variables.of_state(x, states))
     value, value_names = _expanded(value_basis, Variables.of_error(e, xd, states, 0 if problem.discount else 2))

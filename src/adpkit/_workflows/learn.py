@@ -9,7 +9,7 @@ from adpkit._identify.identify import identify
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
-from adpkit._workflows.pipeline import check_problem, checked_controller
+from adpkit._workflows.pipeline import checked_controller, problem_for
 from adpkit._workflows.refusals import proposing_experiment
 
 
@@ -73,9 +73,7 @@ def learn(
     if isinstance(log, Plant):
         raise InputError("log must be a Log, not a Plant. For a model, call solve.")
     logs = as_logs(log)
-    check_problem(problem)
-    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
-    problem = problem.replace(dt=problem.dt or float(f"{logs[0].dt:.9g}"))  # Less the time stamps' rounding.
+    problem = problem_for(logs, problem)
     plant = identify(logs, terms=terms, drift_basis=drift_basis, g=g, delay=delay, problem=problem, seed=seed)
     with proposing_experiment(logs, problem, seed):
         return checked_controller(plant, problem, value_basis, initial, seed)

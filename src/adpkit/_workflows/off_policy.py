@@ -19,7 +19,7 @@ from adpkit._model.problem import Problem
 from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
-from adpkit._workflows.pipeline import check_problem, first_that_passes, tuning_for, wants_integral
+from adpkit._workflows.pipeline import first_that_passes, problem_for, tuning_for, wants_integral
 from adpkit._workflows.refusals import proposing_experiment
 
 _TARGETS = 32
@@ -75,14 +75,12 @@ def off_policy(
     array([[2.4]])
     """
     logs = as_logs(log)
-    check_problem(problem)
     if logs[0].positions_only:
         raise InputError(
             "off_policy needs every state in the log, and this one has positions alone. "
             "Call learn(log, problem), which estimates the speeds."
         )
-    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
-    problem = problem.replace(dt=problem.dt or logs[0].dt)
+    problem = problem_for(logs, problem)
     width = None if window is None else max(2, round(as_positive(window, "window") / logs[0].dt))
     plant = identify(logs, problem=problem, seed=seed)
     with proposing_experiment(logs, problem, seed), progress("Learning from the log"):

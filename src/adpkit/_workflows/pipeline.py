@@ -1,6 +1,6 @@
 """From a model to a checked controller: the steps that ``solve`` and ``learn`` share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,9 +14,11 @@ from adpkit._design.loop import Tuning, deploy, design_model
 from adpkit._design.lqr import default_period, lqr_controller
 from adpkit._errors import InputError, LearningError, Reason
 from adpkit._identify.plant import IdentifiedPlant
+from adpkit._logs.log import Log
 from adpkit._model.greedy import clip
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
+from adpkit._model.sampling import check_seed
 from adpkit._model.target import resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
@@ -32,8 +34,16 @@ def check_problem(problem: Any) -> None:
         raise InputError(f"problem must be a Problem(Q=, R=, region=), not {type(problem).__name__}.")
 
 
+def problem_for(logs: Sequence[Log], problem: Problem) -> Problem:
+    """The problem, checked against the logs, with their period if it has none."""
+    check_problem(problem)
+    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
+    return problem.replace(dt=problem.dt or float(f"{logs[0].dt:.9g}"))  # Less the time stamps' rounding.
+
+
 def checked_controller(plant: Plant, problem: Problem, value_basis: Any, initial: Any, seed: int) -> Controller:
     """Resolve the target, design the policy, build the loop and judge it."""
+    check_seed(seed)
     fit, model = plant if isinstance(plant, IdentifiedPlant) else None, design_model(plant)
     resolved, notes = resolve_target(plant, problem, fitted=bool(fit), near=fit.visited.mean(0) if fit else None)
     resolved = resolved.replace(integral=wants_integral(problem, bool(fit)), dt=_period(model, resolved))
