@@ -9,6 +9,8 @@ from scipy import signal
 
 import adpkit as adp
 from adpkit import benchmarks
+from adpkit._control.runs import Runs, World
+from adpkit._verify.worlds import Worlds
 
 PENDULUM = benchmarks.pendulum()
 GRAVITY = {"x2": -1.0, "sin(x1)": 9.8, "u1": 1.0}
@@ -270,3 +272,36 @@ def test_the_heater(real_logs):
     assert plant.excitation.idle == (1,)
     with pytest.raises(adp.LearningError, match="never changes"):
         adp.identify(step)
+
+
+def test_a_bounded_term_is_not_fitted_as_a_wave_and_a_power_that_cancel():
+    case = benchmarks.cosine()
+    plant, corners = adp.identify(case.log(noise=0.01), problem=case.problem), [[1.5, 1.5], [-1.5, 1.5]]
+    assert plant.f(corners) == pytest.approx(case.plant.f(corners), abs=0.3)
+
+
+def test_growth_that_the_log_shows_is_not_traded_for_waves():
+    true = adp.Plant(lambda x: [x[1], -3 * x[0] ** 5 - x[0] - x[1]], lambda x: [0, 1], states=2, inputs=1)
+    log = adp.record(true, None, 20, 0.01, amplitude=3, noise=0.01)
+    far = [3 * np.abs(log.x[:, 0]).max(), 0]
+    assert adp.identify(log).f(far)[1] < 0.1 * true.f(far)[1]
+
+
+def test_many_short_logs_whose_clocks_start_again_give_the_plant():
+    whole = linear_log(A, B, rows=2000, noise=0.02)
+    parts = [adp.Log(whole.t[:100], whole.x[k : k + 100], whole.u[k : k + 100]) for k in range(1900, -1, -100)]
+    assert matrices(adp.identify(parts)) == pytest.approx(TRUE, abs=0.05)
+
+
+def test_alternatives_that_share_a_kernel_each_run_as_their_own_plant(swings):
+    problem, starts = PENDULUM.problem, np.array([[0.5, 0.0], [-0.3, 1.0]])
+    law = adp.Controller.from_function(lambda x: -20 * x[0] - 4 * x[1], problem, inputs=1, dt=0.01)
+    worlds, ends = Worlds(problem), set()
+    for other in adp.identify(swings, problem=problem).alternatives[::3]:
+        shared, own = (
+            Runs(world, law, starts, 0 * starts).advance(50)[-1, :, :2]
+            for world in (worlds.of(other, charged=False), World(other, problem, moving=False))
+        )
+        assert shared == pytest.approx(own, abs=1e-9)
+        ends.add(shared[0, 0].round(7))
+    assert len(ends) > 5

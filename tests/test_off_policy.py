@@ -221,3 +221,13 @@ def test_bad_calls_are_named(log):
         adp.off_policy(log, PROBLEM, window=-1)
     with pytest.raises(adp.InputError, match="initial"):
         adp.off_policy(log, PROBLEM, initial=adp.Controller.from_function(lambda x: 0, PROBLEM.replace(R=1), inputs=1))
+
+
+@pytest.mark.parametrize("case", [benchmarks.varying_r(), benchmarks.cosine()], ids=lambda case: case.name)
+def test_bounded_terms_in_a_noisy_log_are_no_reason_to_refuse(case):
+    assert worst_gap(case, adp.off_policy(case.log(noise=0.01), case.problem)) < 0.03
+
+
+def test_many_short_logs_with_a_held_input_give_the_riccati_answer(log):
+    parts = [adp.Log(log.t[:100], log.x[k : k + 100], log.u[k : k + 100]) for k in range(1800, -1, -100)]
+    assert adp.off_policy(parts, PROBLEM.replace(dt=0.002)).K == pytest.approx(K, abs=0.02 * np.abs(K).max())
