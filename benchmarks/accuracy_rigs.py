@@ -126,7 +126,8 @@ def qube(folder: Path) -> Figures:
     log = qube_log(folder)
     whole, first_half = adp.learn(log, QUBE_PROBLEM), adp.learn(log[:5000], QUBE_PROBLEM)
     rig, loop = held(*smoothed_fit(log.x[5000:], log.u[5000:, 0], 0.002, cutoff=12), 0.002), first_half.start()
-    x, u = run(rig, lambda k, x: loop.step(quantised(x[:2], QUBE_STEP)), [0.1, 0.02, 0, 0], 5000)
+    # The arm wanders by several encoder steps, so its mean takes minutes to show an offset of one.
+    x, u = run(rig, lambda k, x: loop.step(quantised(x[:2], QUBE_STEP)), [0.1, 0.02, 0, 0], 200_000)
     return {
         "gain": whole.K[0],
         "gain from the first half": first_half.K[0],
