@@ -9,12 +9,31 @@ ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
 
 
 @inner
-def dot(a: Array, b: Array, count: int) -> float:
-    out_of_line()
+def _short_dot(a: Array, b: Array, count: int) -> float:
     total = 0.0
     for i in range(count):
         total += a[i] * b[i]
     return total
+
+
+@inner
+def dot(a: Array, b: Array, count: int) -> float:
+    out_of_line()
+    return _short_dot(a, b, count)
+
+
+@inner
+def add_dots(target: Array, rows: Array, values: Array, count: int) -> None:
+    """Add to each entry its row's product with ``values``. Four rows share a pass, which saves loads."""
+    out_of_line()
+    last = len(target) - 1
+    for i in range(0, len(target), 4):
+        a, b, c, d = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
+        p = q = r = s = 0.0
+        for k in range(count):
+            p, q, r, s = p + a[k] * values[k], q + b[k] * values[k], r + c[k] * values[k], s + d[k] * values[k]
+        for k in range(min(4, len(target) - i)):
+            target[i + k] += (p, q, r, s)[k]
 
 
 @inner
@@ -56,13 +75,14 @@ def trace(square: Array) -> float:
 def cholesky(square: Array, shift: float, lower: Array) -> bool:
     """Factor ``square + shift I`` from its lower triangle, or say that it is not positive definite."""
     out_of_line()
-    for i in range(len(square)):
-        for j in range(i):
-            lower[i, j] = (square[i, j] - dot(lower[i], lower[j], j)) / lower[j, j]
-        pivot = square[i, i] + shift - dot(lower[i], lower[i], i)
+    for j in range(len(square)):
+        pivot = square[j, j] + shift - _short_dot(lower[j], lower[j], j)
         if not pivot > 0:
             return False
-        lower[i, i] = np.sqrt(pivot)
+        lower[j, j] = np.sqrt(pivot)
+        inverse = 1 / lower[j, j]
+        for i in range(j + 1, len(square)):
+            lower[i, j] = (square[i, j] - _short_dot(lower[i], lower[j], j)) * inverse
     return True
 
 

@@ -122,7 +122,7 @@ class OnlineLearner:
         n, m = settings.n, settings.m
         arguments, self._out = np.zeros(3 * n + 2), np.zeros(m + 1 + int(self._memory["signal_count"]))
         self._x, self._xd, self._xd_dot, self._given = np.split(arguments, [n, 2 * n, 3 * n])
-        self._u, self._status_index, self._flags = self._out[:m], m, (False, False)
+        self._u, self._status, self._flags = self._out[:m], self._out[m:].data, (False, False)
         self._routine = Routine(law.entry.address, (law, self._memory))
         self._shared = self._memory.records.view(np.float64)
         self._run = self._routine.bind(self._shared, arguments, self._out)
@@ -154,7 +154,7 @@ class OnlineLearner:
             fill(self._xd_dot, xd_dot, "xd_dot")
         self._run()
         raise_pending()
-        if self._out.item(self._status_index) == BAD_MEASUREMENT:
+        if self._status[0] == BAD_MEASUREMENT:
             raise InputError(
                 f"x, xd and xd_dot must be finite: x = {x}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor."
             )

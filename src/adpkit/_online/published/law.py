@@ -14,7 +14,7 @@ from adpkit._logs.log import Log
 from adpkit._logs.windows import window_blocks
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._native.function import Function
-from adpkit._native.kernel import Kernel, padded
+from adpkit._native.kernel import LANES, Kernel, padded
 from adpkit._online import terms
 from adpkit._online.gains import RATES, ActorCritic
 from adpkit._online.law import Law
@@ -97,14 +97,19 @@ class PublishedLaw(Law):
 
     def _bellman_terms(self, e: ca.SX, xd: ca.SX, weight: ca.SX) -> ca.SX:
         """One point's part in equations 9 and 11. The step makes ``Gs Wa = -2 grad(sigma) G mu`` of the last."""
-        sigma, u, gamma = self.value.function(e, xd), self._act(e, xd), self.shared["gamma"]
+        sigma, u = self.value.function(e, xd), self._act(e, xd)
         omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
+        rate = ca.dot(self.shared["critic"], omega)
+        delta, push = rate + self.dynamics.running_cost(e, xd, u), (u - self.dynamics.free_input(xd)) * rate
+        return ca.densify(ca.vertcat(omega, weight, delta, push))
+
+    def _normalised(self, omega: ca.SX, weight: ca.SX, parts: ca.SX) -> list[ca.SX]:
+        """A kernel of its own: joined to the Bellman terms, it is one long chain that the processor waits on."""
+        gamma = self.shared["gamma"]
         folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
-        inverse_rho, rate = 1 / (1 + ca.dot(omega, folded @ omega)), ca.dot(self.shared["critic"], omega)
-        delta = rate + self.dynamics.running_cost(e, xd, u)
+        inverse_rho = 1 / (1 + ca.dot(omega, folded @ omega))
         share = weight * inverse_rho
-        push = (u - self.dynamics.free_input(xd)) * (rate * share)
-        return ca.densify(ca.vertcat(omega, inverse_rho, share * delta, push))
+        return [inverse_rho, share, share * parts]
 
     def _adaptation(self, sums: ca.SX) -> list[ca.SX]:
         """A period of equations 9, 11 and 10. The last two are slowed where a full step would overshoot."""
@@ -163,11 +168,15 @@ class PublishedLaw(Law):
         of_point = Function([e, xd], ca.vertcat(*parts))
         now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
         sensed = sensing.outputs(self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], now)
-        sums = ca.SX.sym("sums", 3, len(self.value.names))
+        size = len(self.value.names)
+        sums, omega, change = ca.SX.sym("sums", 3, size), ca.SX.sym("omega", size), ca.SX.sym("change", size)
+        raw = [omega, weight, ca.SX.sym("parts", 1 + self.settings.m)]
         theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
         return {
             "sense": Kernel(sensing.arguments, sensed, shared),
             "bellman": Kernel([weight, *features], [rest], shared),
+            "normalise": Kernel(raw, self._normalised(*raw), shared),
+            "move": Kernel([omega], [ca.dot(change, omega) ** 2], [change]),
             "adapt": Kernel([sums], self._adaptation(sums), shared),
             "identify": Kernel([theta, estimate], self._identifier(theta, estimate), shared),
         }, Function([e, xd], ca.vertcat(*parts, e, xd))
@@ -193,7 +202,8 @@ class PublishedLaw(Law):
         }
         room = {
             "terms": (size + 2 + settings.m, columns),
-            "scaled": (2, columns),
+            "shares": (3 + settings.m, columns),
+            "scaled": columns,
             "sums": (3, size),
             "trial": kernels["adapt"].size_out,
             "identified": 2 * (p * n + n),
@@ -201,7 +211,7 @@ class PublishedLaw(Law):
             "gram": (size, size),
             "work": (size, size),
             "stack_work": (p, p),
-            "whitened": p,
+            "whitened": (p + 1, gains.stack_size + 1),
             "row": p + n,
         }
         fixed = {name: np.zeros(shape) for name, shape in room.items()} | {
@@ -214,8 +224,10 @@ class PublishedLaw(Law):
             "points_threshold": -1.0 if gains.points_threshold is None else gains.points_threshold,
             "signal_count": sum(shared[name].size for name in self.signals),
         }
-        widths = {name: (kernel, columns if name == "bellman" else 1) for name, kernel in kernels.items()}
-        return Memory(step.RECORD, shared, kept, fixed, widths)
+        # Wide lanes would leave the quadratic form in rho short of registers.
+        widths = {"bellman": columns, "move": columns, "normalise": LANES}
+        handles = {name: (kernel, widths.get(name, 1)) for name, kernel in kernels.items()}
+        return Memory(step.RECORD, shared, kept, fixed, handles)
 
     def _stack_threshold(self) -> float:
         if self.gains.stack_threshold is not None:

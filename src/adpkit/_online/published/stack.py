@@ -4,7 +4,7 @@ from typing import Any
 
 from adpkit._arrays import Array
 from adpkit._native.jit import driver
-from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace, whiten
+from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace
 from adpkit._online.memory import inner, matrix, vector
 
 _BISECTIONS = 30
@@ -40,18 +40,36 @@ def _least_useful(m: Any, row: Array) -> int:
     if that sample's leverage is below one. While the rank is zero, a swap must raise the determinant.
     """
     stack, gram, work = matrix(m.stack), matrix(m.stack_gram), matrix(m.stack_work)
-    rank, whitened = vector(m.history_rank)[0], vector(m.whitened)
+    rank, whitened = vector(m.history_rank)[0], matrix(m.whitened)
     for i in range(len(gram)):
         for j in range(i + 1):
             work[i, j] = gram[i, j] + row[i] * row[j]
     if not cholesky(work, -_LEAST_GAIN * rank if rank else ROUNDING * trace(work), work):
         return -1
-    place, least = -1, 1.0 if rank else whiten(work, row, whitened) / _LEAST_GAIN
+    leverages = whitened[len(gram)]
+    _fill_leverages(leverages, stack, row, work, whitened)
+    place, least = -1, 1.0 if rank else leverages[len(stack)] / _LEAST_GAIN
     for j in range(len(stack)):
-        leverage = whiten(work, stack[j], whitened)
-        if leverage < least:
-            place, least = j, leverage
+        if leverages[j] < least:
+            place, least = j, leverages[j]
     return place
+
+
+@inner
+def _fill_leverages(totals: Array, stack: Array, row: Array, lower: Array, whitened: Array) -> None:
+    """Of each sample and then of ``row``, under ``lower lower'``. They are whitened side by side, a column each."""
+    count = len(stack)
+    clear(totals)
+    for i in range(len(lower)):
+        values, inverse = whitened[i], 1 / lower[i, i]
+        for j in range(count):
+            values[j] = stack[j, i]
+        values[count] = row[i]
+        for k in range(i):
+            add(values, -lower[i, k], whitened[k])
+        for j in range(count + 1):
+            values[j] *= inverse
+            totals[j] += values[j] ** 2
 
 
 @driver

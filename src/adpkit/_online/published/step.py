@@ -12,17 +12,19 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._native.jit import call
 from adpkit._online import sensing
-from adpkit._online.dense import add, cholesky, clear, dot, is_tame, least_eigenvalue, put, solve, trace
+from adpkit._online.dense import add, add_dots, cholesky, clear, dot, is_tame, least_eigenvalue, put, solve, trace
 from adpkit._online.memory import inner, matrix, record_type, vector
 from adpkit._online.published.stack import offer
 from adpkit._online.sensing import fail, sense, window_mean
 
 RECORD = record_type(
     arrays=sensing.ARRAYS + "drift estimate critic actor gamma history_rank points_rank ready stack stack_gram "
-    "stack_moment stack_work whitened levels row features spare terms sums trial identified system gram work scaled",
+    "stack_moment stack_work whitened levels row features spare terms shares sums trial identified system gram "
+    "work scaled",
     numbers=sensing.NUMBERS + "stored drawn redraws count dt gamma_max stack_threshold points_threshold signal_count",
-    kernels="sense bellman identify adapt",
+    kernels="sense bellman normalise move identify adapt",
 )
+_INVERSE_RHO, _WEIGHT, _DELTA, _PUSH = range(4)  # The rows of ``shares``.
 _WATCH_EVERY = 50  # Periods between looks at the points' rank.
 _BISECTIONS = 20
 _LOST_RANK = 1e-9  # Of the trace.
@@ -69,20 +71,21 @@ def _learn(m: Any) -> None:
 
 @inner
 def _extrapolate(m: Any) -> None:
-    """Fill ``terms``: the rows are omega, 1/rho, and weighted, delta/rho and mu omega' Wc/rho."""
+    """``terms`` gets omega, the weight, delta and mu omega' Wc; ``shares`` gets them normalised by rho."""
     call(m.bellman, vector(m.flat), vector(m.features), vector(m.terms), m.terms.columns)
+    call(m.normalise, vector(m.flat), vector(m.terms), vector(m.shares), m.terms.columns)
 
 
 @inner
 def _adapt(m: Any) -> bool:
     """Fill ``trial`` with the critic's and the actor's changes, and the next gain matrix."""
-    terms, sums, trial, size = matrix(m.terms), matrix(m.sums), vector(m.trial), m.critic.columns
-    slopes, count = matrix(m.features)[1:], int(m.count)
+    omega, shares, sums, trial = matrix(m.terms), matrix(m.shares), matrix(m.sums), vector(m.trial)
+    slopes, size, count = matrix(m.features)[1:], m.critic.columns, int(m.count)
     for i in range(size):
-        sums[0, i] = dot(terms[i], terms[size + 1], count + 1)
-        sums[1, i], sums[2, i] = 0.0, terms[i, count] * terms[size, count]
-        for j in range(int(m.inputs)):
-            sums[1, i] += dot(slopes[j * size + i], terms[size + 2 + j], count + 1)
+        sums[0, i], sums[1, i], sums[2, i] = 0.0, 0.0, omega[i, count] * shares[_INVERSE_RHO, count]
+    add_dots(sums[0], omega, shares[_DELTA], count + 1)
+    for j in range(int(m.inputs)):
+        add_dots(sums[1], slopes[j * size :], shares[_PUSH + j], count + 1)
     call(m.adapt, vector(m.flat), vector(m.sums), trial, 1)
     if _overshoots(m, trial[:size], sums[0]):
         _step_implicitly(m, trial[:size])
@@ -91,22 +94,15 @@ def _adapt(m: Any) -> bool:
 
 @inner
 def _overshoots(m: Any, change: Array, gradient: Array) -> bool:
-    terms, moved, size = matrix(m.terms), matrix(m.scaled)[0], len(change)
-    clear(moved)
-    for i in range(size):
-        add(moved, change[i], terms[i])
-    weights, inverse_rho, curvature = matrix(m.features)[0], terms[size], 0.0
-    for k in range(len(moved)):
-        curvature += weights[k] * inverse_rho[k] * moved[k] * moved[k]
-    return curvature > -_MOST_OVERSHOOT * dot(change, gradient, size)
+    call(m.move, change, vector(m.terms), vector(m.scaled), m.terms.columns)
+    curvature = dot(vector(m.scaled), matrix(m.shares)[_WEIGHT], int(m.count) + 1)
+    return curvature > -_MOST_OVERSHOOT * dot(change, gradient, len(change))
 
 
 @inner
 def _step_implicitly(m: Any, change: Array) -> None:
     size, system, gamma = len(change), matrix(m.system), matrix(m.gamma)
-    weights = matrix(m.scaled)[1]
-    _multiply(weights, matrix(m.features)[0], matrix(m.terms)[size])
-    _fill_gram(m, weights, int(m.count) + 1)
+    _fill_gram(m, matrix(m.shares)[_WEIGHT], int(m.count) + 1)
     for i in range(size):
         for j in range(size):
             system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
@@ -143,24 +139,21 @@ def _is_frozen(m: Any) -> bool:
 
 
 @inner
-def _multiply(out: Array, a: Array, b: Array) -> None:
-    for i in range(len(out)):
-        out[i] = a[i] * b[i]
-
-
-@inner
 def _fill_gram(m: Any, weights: Array, count: int) -> None:
     """The weighted sum of ``omega omega'`` over the first ``count`` columns."""
-    terms, gram, scaled = matrix(m.terms), matrix(m.gram), matrix(m.scaled)[0]
+    omega, gram, scaled = matrix(m.terms), matrix(m.gram), vector(m.scaled)
+    clear(vector(m.gram))
     for i in range(len(gram)):
-        _multiply(scaled, terms[i], weights)
-        for j in range(i + 1):
-            gram[i, j] = gram[j, i] = dot(scaled, terms[j], count)
+        for k in range(len(scaled)):
+            scaled[k] = omega[i, k] * weights[k]
+        add_dots(gram[i, : i + 1], omega, scaled, count)
+        for j in range(i):
+            gram[j, i] = gram[i, j]
 
 
 @inner
 def _points_rank(m: Any) -> float:
-    _fill_gram(m, matrix(m.terms)[m.critic.columns], int(m.count))
+    _fill_gram(m, matrix(m.shares)[_INVERSE_RHO], int(m.count))
     return least_eigenvalue(matrix(m.gram), matrix(m.work), _BISECTIONS) / m.count
 
 
