@@ -13,7 +13,7 @@ from adpkit._design.lqr import linear_equations
 from adpkit._model.bases import as_text
 
 _ROUNDS, _TERMS_A_ROUND, _SAMPLES = 6, 50, 4000
-_ACCURATE = 3e-3  # Root mean square, relative. Each further round of terms must be needed that much more.
+_ACCURATE = 4e-3  # Root mean square, relative. Each further round of terms must be needed that much more.
 _LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
 
 
@@ -58,7 +58,9 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
 
 def _spread(task: Task, seed: int) -> Array:
     """Starts at every distance from the target. Runs soon crowd on to slow modes, so only starts cover the rest."""
-    count = 32 if task.untraced else 128 * min(task.n, 6) if task.problem.is_fixed else 1024
+    count = (
+        32 if task.untraced else 128 * min(task.n, 6) if task.problem.is_fixed else max(768, 4096 // task.n // 2 * 2)
+    )
     states = Starts.draw(task, count, seed + 3).full
     states[::2, : task.n] *= np.random.default_rng(seed).uniform(0.2, 1, (count // 2, 1))
     return states

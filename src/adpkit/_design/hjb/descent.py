@@ -11,16 +11,17 @@ from adpkit._design.hjb.regression import Fit, Growth, solve
 from adpkit._design.hjb.rollout import Rollout, Simulator
 from adpkit._design.hjb.starts import Starts
 
-_CEILING = 30  # Times a run's last cost: past it, the run has failed.
+_CEILING = 10  # Times a run's last cost: past it, the run has failed.
 _SHRINK, _SHRINKS = 0.75, 12
 _CAUTION = 2e-4  # The weight of keeping the policy as it is all over the region, beside that of the runs.
 _LEAST_STEP_GAIN = 5e-5
 _THROWN, _CARE = 1.1, 10  # Factors on a run's cost, and then on its part in the curvature.
 _FEW = 0.04  # If more runs than this share are thrown, the step was simply too long.
+_CLEAR = 1.05  # A start is clear of the brink if the run from this far out settles too.
 _EASE = 1.15  # How much faster than its square a start's cost may grow as it moves out.
 _LEAST_TERM_GAIN = 3e-6
 _BRINK = 0.05  # A gap.
-_LOST, _LOST_REQUIRED = 0.3, 4.0  # What losing a run adds to the logarithm of its cost.
+_LOST, _LOST_REQUIRED = 0.3, 2.0  # What losing a run adds to the logarithm of its cost.
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,10 @@ class Trial:
         """In the objective, if the runs had these costs."""
         counted = np.isfinite(self.rollout.costs)
         changes = np.log(costs[counted] / self.rollout.costs[counted])
+        lost = np.isinf(changes) & self.starts.required[counted]
         worst = np.where(self.starts.required[counted], _LOST_REQUIRED, _LOST)
-        return float(self.shares[counted] @ np.minimum(changes, worst))
+        # However little a touchy run steers the step, losing it counts in full.
+        return float(np.where(lost, self.starts.shares[counted], self.shares[counted]) @ np.minimum(changes, worst))
 
     def with_policy(self, policy: Policy) -> "Trial":
         return Trial.settled(self.simulator, policy, self.starts, self.ceilings)
@@ -130,22 +133,26 @@ class Trial:
         vars(trial)["fit"] = self.fit
         return trial
 
-    def widened(self) -> "Trial":
+    def widened(self, ease: float = _EASE) -> "Trial":
         """With the required starts that were drawn in moved back out, as far as they settle with ease.
 
         On the very brink of failing, a run's cost is too sharp to descend on.
         """
         reach, short = self.starts.reach.copy(), (self.starts.reach < 1) & self.starts.required
-        for share in 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16:
+        if short.any():
+            beyond = self.starts.at(np.full(len(reach), _CLEAR)).states[short]
+            clear = np.flatnonzero(short)[np.isfinite(self.simulator.run(self.policy, beyond, self.ceiling).costs)]
+            reach[clear], short[clear] = 1, False
+        for share in 1, 1 / 2, 1 / 4, 1 / 16:
             if not short.any():
                 break
             further = np.where(short, reach + share * (1 - reach), reach)
             costs = self.simulator.run(self.policy, self.starts.at(further).states[short], self.ceilings[short]).costs
-            gained = np.flatnonzero(short)[costs < (_EASE * self.rollout.costs * (further / reach) ** 2)[short]]
+            gained = np.flatnonzero(short)[costs < (ease * self.rollout.costs * (further / reach) ** 2)[short]]
             reach[gained], short[gained] = further[gained], False
         if (reach == self.starts.reach).all():
             return self
-        return Trial.settled(self.simulator, self.policy, self.starts.at(reach), self.ceilings)
+        return Trial.settled(self.simulator, self.policy, self.starts.at(reach), self.ceiling)
 
 
 def descend(trial: Trial, steps: int) -> Trial:

@@ -16,7 +16,7 @@ from adpkit._native.kernel import Kernel
 SIDE_BY_SIDE = 32
 _MOST_STEPS, _MOST_PERIODS = 3000, 40_000
 _MOST_NUMBERS = 4 * 10**7  # In the record of one block.
-_TOLERANCE, _FINE = 2e-3, 1e-4  # On a second-order estimate of the error of third-order steps.
+_TOLERANCE, _FINE = 2e-3, 2e-4  # On a second-order estimate of the error of third-order steps.
 _DENSE = 48  # Samples of a run that are all kept; after each as many again, the spacing grows by one.
 _TURN_PER_PART = 0.7  # Radians of the plant's fastest mode in one Runge-Kutta step of a period.
 

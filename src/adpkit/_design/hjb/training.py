@@ -18,7 +18,8 @@ from adpkit._errors import LearningError
 from adpkit._native.function import Function
 from adpkit._progress import progress
 
-_ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 14, 10
+_ROUNDS, _ROUNDS_WHILE_SHORT, _STEPS = 7, 12, 10
+_GENTLE_ROUNDS = 3  # After them, a start that is still drawn in moves out as far as it settles at all.
 _MOST_TERMS = 160  # For each input.
 _MEAN_GAP, _WORST_GAP = 1e-3, 5e-3  # Below both, there is nothing left worth a term.
 _WORTHWHILE, _WORTH_A_TERM = 2e-4, 6e-6  # Shares of the cost.
@@ -42,12 +43,12 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
             if not len(trial.rollout.runs) or (not is_short and (turn >= _ROUNDS or _is_optimal(best[1]))):
                 break
             trial.simulator.is_careful |= is_short
-            trial = _improved(trial, held_out, growth)
+            trial = _improved(trial.widened(np.inf) if turn >= _GENTLE_ROUNDS else trial, held_out, growth)
             held_out = Trial.settled(trial.simulator, trial.policy, others, trial.ceiling)
             best, idle = ((trial, held_out), 0) if _is_better(trial, held_out, *best) else (best, idle + 1)
             tick()
             is_far = best[1].gaps[others.required].mean() > _WORST_GAP / 2
-            trial.simulator.is_careful |= bool(idle and is_far)
+            trial.simulator.is_careful |= bool(idle and (is_far or is_short))
             if idle > 2 * (is_short or is_far):
                 break
     return best
