@@ -191,7 +191,7 @@ def test_a_long_log_is_all_used_in_flat_memory():
 def test_predict_tells_a_wrong_model_from_the_right_one(swings):
     wrong = adp.Plant(PENDULUM.plant.f, lambda x: [0, 0.7], states=2, inputs=1)
     assert adp.predict(PENDULUM.plant, swings).error[1] < 0.03 < 0.2 < adp.predict(wrong, swings).error[1]
-    with pytest.raises(adp.InputError, match="does not match"):
+    with pytest.raises(adp.InputError, match="states are"):
         adp.predict(benchmarks.cart_pole().plant, swings)
 
 

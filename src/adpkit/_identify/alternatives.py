@@ -29,7 +29,7 @@ def alternatives(best: Candidate, model: Model, request: Request, seed: int) -> 
     """Draws around refits: with every linear term, at other delays, and with low-degree products too."""
     rng = np.random.default_rng(seed)
     linear = _with_linear_terms(best, request)
-    bias = linear.noise_bias()
+    bias = linear.noise_bias
     found = [
         _model(model, linear, draw) for draw in _draws(linear, bias, LINEAR_PAIRS, _spreads(best, LINEAR_SPREAD), rng)
     ]
@@ -41,7 +41,7 @@ def alternatives(best: Candidate, model: Model, request: Request, seed: int) -> 
         x = best.equations.survey.x
         found.append(replace(model, straight_beyond=np.array([x.min(axis=0), x.max(axis=0)])))
     wide = _with_products(linear, request)
-    draws = _draws(wide, wide.noise_bias(), NONLINEAR_PAIRS, _spreads(best, NONLINEAR_SPREAD), rng)
+    draws = _draws(wide, wide.noise_bias, NONLINEAR_PAIRS, _spreads(best, NONLINEAR_SPREAD), rng)
     return found + [_model(model, wide, draw, linear.rows) for draw in draws]
 
 
@@ -53,7 +53,8 @@ def _with_linear_terms(best: Candidate, request: Request) -> Candidate:
     survey = best.equations.survey
     # A constant moves the equilibrium but not its stability, so one that the log does not show stays out.
     terms = request.base(survey) if request.drift else affine_terms(survey, request.inputs(survey))[1:]
-    return best.nearby(rows=[_extended(row, dict.fromkeys(terms, 0.0)) for row in best.rows])
+    rows = [_extended(row, dict.fromkeys(terms, 0.0)) for row in best.rows]
+    return best if [row.terms for row in rows] == [row.terms for row in best.rows] else best.nearby(rows=rows)
 
 
 def _with_products(linear: Candidate, request: Request) -> Candidate:

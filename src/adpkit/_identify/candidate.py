@@ -109,6 +109,7 @@ class Candidate:
     def noisier(self, sign: int = 1) -> "Candidate":
         return self.nearby(equations=self.equations.noisier(sign))
 
+    @cached_property
     def noise_bias(self) -> list[Array]:
         """How far noise in the terms has pulled each row's coefficients.
 

@@ -156,7 +156,7 @@ def _powers_by_formula(n: int) -> dict[str, Term]:
 def _model(best: Candidate) -> Model:
     survey, log = best.equations.survey, best.equations.survey.first
     rows: list[Equation] = [{linear(speed): 1.0} for speed in survey.fitted if log.positions_only]
-    for row, values, bias in zip(best.rows, _coefficients(best), best.noise_bias(), strict=True):
+    for row, values, bias in zip(best.rows, _coefficients(best), best.noise_bias, strict=True):
         rows.append(dict(zip(row.terms, [1.0] if row.kinematic else (values - bias).tolist(), strict=True)))
     dry = frozenset(term for term in best.terms if term.factors and is_dry(survey, term.factors[0]))
     extent = np.maximum(np.abs(survey.x - survey.centre).max(axis=0), survey.spread)

@@ -144,7 +144,7 @@ class Fit:
         tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
         grams = [table.T @ table for table in tables]
         # Each stretch's own part is never subtracted: a term that only it holds would be left as rounding.
-        before, after = ([0, *accumulate(part[:-1])] for part in (grams, grams[::-1]))
+        before, after = (list(accumulate(part[:-1], initial=np.zeros_like(part[0]))) for part in (grams, grams[::-1]))
         parts = zip(before, after[::-1], tables, residuals, strict=True)
         return self.coefficients - [Normal(a + b, self.ridge).solve(table.T @ left) for a, b, table, left in parts]
 

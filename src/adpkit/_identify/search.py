@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -175,7 +176,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         column[t] for s in shapes if s.kind == "sin" and s.number in NATURAL_RATES and (t := Term((s,))) in offered
     ]
     rows = []
-    whitened = lru_cache(2)(lambda colour: (whiten(table, colour), {}))
+    whitened = lru_cache(2)(lambda colour: (whiten(table, colour), dict[Any, Any]()))
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
         (white, shared), rate = whitened(colour), whiten(rates[:, i], colour)
         row_prices = np.array(list(prices.values()))
