@@ -26,7 +26,8 @@ class Starts:
         """Most cover the region at several sizes, or surround the problem's ``starts``; a few lie outside."""
         problem, rng = task.problem, np.random.default_rng(seed)
         errors, required = _SPARE * sampling.covering(problem.region, count, seed), np.ones(count, bool)
-        errors[-count // 4 :] *= rng.uniform(0.2, 1, (count // 4, 1))
+        # Without LQR, nothing else makes the policy good near the target.
+        errors[-count // 4 :] *= rng.uniform(0.2, 1, (count // 4, 1)) ** (3 if task.regulator.refusal else 1)
         outside = np.arange(count // 16) + count // 2
         errors[outside], required[outside] = 1.4 * errors[outside], False
         if problem.starts is not None:

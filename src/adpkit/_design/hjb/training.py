@@ -107,11 +107,18 @@ def _first_trial(simulator: Simulator, starts: Starts, growth: Growth, initial: 
     if not task.problem.is_fixed and min(trial.starts.shortfall for trial in trials) > 0:
         scheduled = linear + _rescheduled(task, states, len(starts.full))
         trials.append(Trial.settled(simulator, _imitating(blank, growth, states, scheduled), starts))
-    for size in _VALUE_SIZES if task.regulator.refusal or not len(trials[0].rollout.runs) else ():
-        greedy = task.dynamics.greedy(task.e, task.xd, size * ca.gradient(task.quadratic, task.e))
+    for value in _guessed_values(task, starts) if task.regulator.refusal or not len(trials[0].rollout.runs) else ():
+        greedy = task.dynamics.greedy(task.e, task.xd, ca.gradient(value, task.e))
         policy = _imitating(blank, growth, states, evaluate(greedy, task.state, states))
         trials.append(Trial.settled(simulator, policy, starts))
     return min(trials, key=lambda trial: (trial.starts.shortfall, np.log(trial.rollout.costs).mean()))
+
+
+def _guessed_values(task: Task, starts: Starts) -> list[ca.SX]:
+    """Multiples of LQR's value, and cones: where ``g`` vanishes at the target, the value can come to a point."""
+    cone = ca.sqrt(task.quadratic / task.quadratic_at(starts.full).mean())
+    cone *= task.problem.typical_cost / task.natural_rate
+    return [size * task.quadratic for size in _VALUE_SIZES] + [size * cone for size in (0.3, 1.0, 3.0)]
 
 
 def _rescheduled(task: Task, states: Array, count: int) -> Array:
