@@ -1,6 +1,6 @@
 """The true optimum from one start, by Radau collocation and IPOPT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import casadi as ca
@@ -43,10 +43,10 @@ class Optimum:
 
     cost: float
     change: float
-    t: Array
-    x: Array
-    xd: Array
-    u: Array
+    t: Array = field(repr=False)
+    x: Array = field(repr=False)
+    xd: Array = field(repr=False)
+    u: Array = field(repr=False)
 
 
 def optimum(

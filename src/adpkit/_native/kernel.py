@@ -103,7 +103,7 @@ class Kernel:
         """One point, ``(size_in,)``, gives ``(size_out,)``. Nothing is shared."""
         self._check(len(point), 0)
         routine, out = self.routine(1), np.empty(self.size_out)
-        target = (ctypes.c_double * len(out)).from_buffer(out)
+        target = (ctypes.c_double * len(out)).from_buffer(out.data)
         routine.code(routine.handle, None, np.asarray(point, float).tobytes(), target, 1)
         raise_pending()
         return out
