@@ -13,6 +13,7 @@ DT = 0.001
 A, B = np.array([[-1, 1], [-0.5, -0.5]]), np.array([[0.0], [1.0]])
 # The first row is kept, or the plant could not follow the reference.
 UNSTABLE = [np.array([[-1.0, 1.0], row]) for row in ([0.5, 1.0], [2.0, -0.5], [-3.0, 2.0])]
+STEEP = np.array([[-1.0, 1.0], [4.0, 3.0]])  # So fast that the periods before the first model cost 3%.
 
 
 class Outcome(NamedTuple):
@@ -83,7 +84,7 @@ def rows() -> Iterator[tuple[str, list[Outcome]]]:
         for dt in DT, 0.01:
             yield f"published law, {name}, dt {dt}", [on_benchmark(name, **benchmarks.published_law(name) | {"dt": dt})]
     known = {"g": lambda x: B, "drift_basis": linear_terms}
-    for matrix in A, *UNSTABLE:
+    for matrix in A, *UNSTABLE, STEEP:
         name = f"linear, row {matrix[1]}, g and terms, noise 0.001"
         yield name, [on_linear(matrix, seed=seed, **known) for seed in range(3)]
     for noise, seeds in (0.0, range(1)), (0.001, range(3)):

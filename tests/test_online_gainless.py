@@ -29,8 +29,9 @@ def test_nonlinear_plants_given_only_g(name, noise):
     assert outcome.ratio < 1.5 and outcome.error < 0.02
 
 
-def test_two_link_given_its_terms_beats_the_published_cost():
-    outcome = runs.on_benchmark("two_link", drift_basis=runs.two_link_terms)
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_two_link_given_its_terms_beats_the_published_cost(noise):
+    outcome = runs.on_benchmark("two_link", noise, seed=1, drift_basis=runs.two_link_terms)
     assert outcome.ratio * benchmarks.two_link().optimum < 84.31
 
 

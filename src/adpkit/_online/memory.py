@@ -19,8 +19,14 @@ from adpkit._native.kernel import Kernel
 
 _PLACE = np.dtype([("address", np.int64), ("rows", np.int64), ("columns", np.int64)])
 
-inner: Callable[..., Any] = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+inner: Callable[..., Any] = register_jitable(**_OPTIONS)
 """For a part of the step. It allocates nothing, so arrays need no counts of references, and sums may be vectorised."""
+
+inlined: Callable[..., Any] = register_jitable(**_OPTIONS, inline="always")
+"""For a part that takes either law's record. Numba names a record type by a count that each process starts afresh,
+so two laws cached by two processes could otherwise call each other's copy."""
 
 
 def record_type(*, arrays: str, numbers: str, kernels: str) -> np.dtype:

@@ -17,7 +17,7 @@ from adpkit._native.function import Function
 from adpkit._native.jit import call
 from adpkit._native.kernel import Kernel
 from adpkit._online.dense import add, clear, is_tame, put
-from adpkit._online.memory import inner, matrix, vector
+from adpkit._online.memory import inlined, matrix, vector
 from adpkit._online.settings import Settings
 
 ARRAYS = "flat carried ring sensed extras "
@@ -89,7 +89,7 @@ class Sensing:
         return {"ring": np.zeros((longest_window, self.width)), "steps": 0, "streak": 0, "failures": 0, "failed": 0}
 
 
-@inner
+@inlined
 def sense(m: Any, arguments: Array, out: Array) -> bool:
     """Write ``[u, status]`` to ``out``, and say whether there is something to learn from."""
     sensed, carried, ring, inputs = vector(m.sensed), vector(m.carried), matrix(m.ring), int(m.inputs)
@@ -111,12 +111,12 @@ def sense(m: Any, arguments: Array, out: Array) -> bool:
     return m.streak > 0
 
 
-@inner
+@inlined
 def fail(m: Any) -> None:
     m.failures, m.failed = m.failures + 1, 1.0
 
 
-@inner
+@inlined
 def window_mean(m: Any, levels: Array, mean: Array) -> None:
     """The mean of the latest rows. There must be ``streak - 1`` rows for the ``levels``."""
     ring = matrix(m.ring)

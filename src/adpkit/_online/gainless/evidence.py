@@ -32,7 +32,7 @@ def gather(m: Any) -> None:
     levels, row = matrix(m.levels), vector(m.row)
     for scale in range(len(levels)):
         width = WIDTHS[scale]
-        if min(m.streak - 1, m.age) >= width and m.age % (width // 2) == 0:
+        if min(m.streak - 1, m.age) >= width and (m.age - 1) % (width // 2) == 0:
             window_mean(m, levels[scale, :width], row)
             _take(m, scale, row)
 

@@ -151,7 +151,7 @@ class GainlessLaw(Law):
         sizes = np.sqrt((values_at(equations.sensing.regressors, states, inputs) ** 2).mean(0))
         sizes, ends = np.where(sizes > 0, sizes, 1), _ends(grades)
         plain = int(ends[0])
-        breadths = np.where(np.arange(len(sizes)) < len(grades), max(_PRIOR_DRIFT / plain, _NARROWEST), 1.0)
+        breadths = np.r_[self._drift_breadths(plain), np.ones(len(sizes) - len(grades))]
         if equations.gain is not None:
             of_gain = np.repeat(equations.gain.grades, settings.m)
             ends, grades = np.r_[ends, len(grades) + _ends(of_gain)], np.r_[grades, of_gain]
@@ -197,6 +197,15 @@ class GainlessLaw(Law):
             "fit_work": count**3 / 3 + (20 + directions) * count**2,
         }
         return kept, fixed
+
+    def _drift_breadths(self, plain: int) -> Array:
+        """Prior deviations in paces. The user's linear terms are favoured, as grades favour the automatic ones."""
+        shares = np.ones(len(self.drift.names))
+        if self.settings.drift_basis is not None:
+            x = ca.SX.sym("x", self.settings.n)
+            shares[np.array(ca.which_depends(self.drift.function(x), x, 2, True))] = np.sqrt(_FIRST_GRADE)
+            shares /= shares.max()
+        return shares * max(_PRIOR_DRIFT / shares[:plain].sum(), _NARROWEST)
 
     def _critic_memory(self, bellman: Kernel) -> tuple[dict[str, Any], dict[str, Any]]:
         settings, points, size, n = self.settings, self._points, len(self.value.names), self.settings.n

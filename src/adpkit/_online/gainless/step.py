@@ -13,7 +13,7 @@ from adpkit._native.jit import call
 from adpkit._online import sensing
 from adpkit._online.dense import least_eigenvalue, put
 from adpkit._online.gainless import critic
-from adpkit._online.gainless.evidence import gather
+from adpkit._online.gainless.evidence import WIDTHS, gather
 from adpkit._online.gainless.identifier import fit
 from adpkit._online.gainless.riccati import solve_riccati
 from adpkit._online.memory import inner, matrix, record_type, vector
@@ -77,6 +77,8 @@ def _work(m: Any) -> None:
         m.rest -= 1
         return
     n, blocks, spent = m.scale.columns, int(m.blocks), 0.0
+    if m.age == WIDTHS[0] + 1 and n * m.fit_work < ALLOWANCE:
+        m.job = 0.0  # The first window is in, and each period with no model is dear: fit at once, if that is quick.
     while spent < ALLOWANCE:
         job = int(m.job) % (n + blocks + 2)
         m.job = (job + 1) % (n + blocks + 2)
