@@ -7,6 +7,7 @@ from adpkit._arrays import Array
 from adpkit._control.controller import Controller
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
+from adpkit._native.function import Function
 
 BAND = 0.01  # Of the region's size.
 
@@ -25,7 +26,11 @@ def _closed_loop(controller: Controller, plant: Plant) -> Array:
 
 def time_constant(controller: Controller, plant: Plant, x: Array, xd: Array) -> float:
     """That of the slowest mode, or where no mode decays, the time in which the states ``x`` change."""
-    speed = np.abs(plant.rate(x, controller(x, xd)) / controller.problem.scale).max(1)
+    # For so few points the interpreter is quicker than compiling.
+    rate = Function.of(controller.problem.target_rate, plant.n).graph(xd.T)
+    u = controller.policy.graph(x.T, xd.T, rate)
+    moves = Function.of(plant.rate, plant.n, plant.m).graph(x.T, u).full().T
+    speed = np.abs(moves / controller.problem.scale).max(1)
     typical = np.median(speed[np.isfinite(speed)]) if np.isfinite(speed).any() else 0
     natural = 1 / typical if typical else controller.dt
     decay = -np.linalg.eigvals(_closed_loop(controller, plant)).real
