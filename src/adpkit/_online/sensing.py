@@ -17,7 +17,7 @@ from adpkit._native.function import Function
 from adpkit._native.jit import call
 from adpkit._native.kernel import Kernel
 from adpkit._online.dense import add, clear, is_tame, put
-from adpkit._online.memory import inlined, matrix, vector
+from adpkit._online.memory import inlined, inner, matrix, vector
 from adpkit._online.settings import Settings
 
 ARRAYS = "flat carried ring sensed extras "
@@ -116,12 +116,11 @@ def fail(m: Any) -> None:
     m.failures, m.failed = m.failures + 1, 1.0
 
 
-@inlined
-def window_mean(m: Any, levels: Array, mean: Array) -> None:
+@inner
+def window_mean(ring: Array, steps: float, levels: Array, mean: Array) -> None:
     """The mean of the latest rows. There must be ``streak - 1`` rows for the ``levels``."""
-    ring = matrix(m.ring)
     clear(mean)
-    place = int(m.steps) % len(ring)
+    place = int(steps) % len(ring)
     for level in levels:
         add(mean, level, ring[place])
         place = place - 1 if place else len(ring) - 1

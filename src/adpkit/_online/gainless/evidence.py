@@ -33,7 +33,7 @@ def gather(m: Any) -> None:
     for scale in range(len(levels)):
         width = WIDTHS[scale]
         if min(m.streak - 1, m.age) >= width and (m.age - 1) % (width // 2) == 0:
-            window_mean(m, levels[scale, :width], row)
+            window_mean(matrix(m.ring), m.steps, levels[scale, :width], row)
             _take(m, scale, row)
 
 

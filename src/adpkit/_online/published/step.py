@@ -49,7 +49,7 @@ def _learn(m: Any) -> None:
     if m.streak == 1:
         put(vector(m.estimate), 1.0, vector(m.carried))
     if m.streak > m.levels.columns:
-        window_mean(m, vector(m.levels), vector(m.row))
+        window_mean(matrix(m.ring), m.steps, vector(m.levels), vector(m.row))
         offer(m, vector(m.row))
     for i in range(len(features) - 2 * n - 1):
         features[i + 1, count] = now[i + 1]
