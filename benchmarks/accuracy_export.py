@@ -137,7 +137,9 @@ class Compiled:
         self.library.restart()
         routine = Routine(ctypes.cast(self.library.bridge, ctypes.c_void_p).value, self.library)
         own, stepper = self.controller, Stepper(routine, np.empty(0), len(self.controller.measured))
-        return SimpleNamespace(problem=own.problem, dt=own.dt, inputs=own.inputs, stepper=lambda columns: stepper)
+        return SimpleNamespace(
+            problem=own.problem, dt=own.dt, states=own.states, inputs=own.inputs, stepper=lambda columns: stepper
+        )
 
 
 def start(controller: adp.Controller) -> np.ndarray:
