@@ -16,7 +16,7 @@ from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 
-_FURTHEST = 4.0  # Times the log's own extent, in the state that it covers best.
+_FURTHEST = 3.0  # Times the log's own extent, in the state that it covers best.
 _LARGEST_UNSEEN = 0.5  # A cubic term that hides in the fit's error may grow to this share of a rate.
 _DAMPED, _DECAYS = 0.5, 3.0  # A damping ratio; and time constants within the log.
 
