@@ -3,7 +3,7 @@ import pytest
 from benchmarks import campaign
 
 
-@pytest.mark.parametrize("seed", [*range(12), 59, 235, 299, 381])
+@pytest.mark.parametrize("seed", [*range(12), 59, 235, 299, 381, 927])
 def test_a_poor_log_gives_a_refusal_or_a_controller_that_settles(seed):
     assert [text for outcome, text in campaign.trial(seed, poor=True) if outcome == campaign.UNSETTLED] == []
 

@@ -75,7 +75,8 @@ def _integrate(setup: Setup, memory: Memory, span: float) -> None:
                 miss = abs(rates[3, i, j] - rates[4, i, j]) + abs(rates[3, n + i, j] - rates[4, n + i, j])
                 error[j] += weight * miss
                 size[j] += weight * (abs(state[i, j] - state[n + i, j]) + 1e-3 * abs(state[n + i, j]))
-        chatters, worst = h <= _CHATTER_STEP * setup.dt, 1e-12
+        # Rounding can leave h just over the step that was asked for, which would then be refused for ever.
+        chatters, worst = min(h, memory.step[0]) <= _CHATTER_STEP * setup.dt, 1e-12
         for j in range(count):
             allowed = _CHATTER_TOLERANCE * (size[j] + 1) if chatters else setup.tolerance * size[j]
             ratio = h / 6 * error[j] / allowed
