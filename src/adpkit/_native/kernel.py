@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._native.callback import raise_pending
-from adpkit._native.llvm import compile_code, lower, vector_form
+from adpkit._native.llvm import compile_code, lower, unpacker, vector_form
 from adpkit._native.tape import Tape, joined, record
 
 LANES = 4
@@ -19,7 +19,6 @@ LANES = 4
 _WIDE_FROM_COLUMNS, _WIDE_UP_TO_NODES = 128, 600
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
-_UNCHECKED = ctypes.CFUNCTYPE(None)
 _NOTHING = np.empty(0)
 
 
@@ -37,17 +36,14 @@ class Routine:
 
     def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
         self._owner, self._table, self.code = owner, np.array(table), _SIGNATURE(address)
-        self._bare = _UNCHECKED(address)
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data
 
     def bind(self, shared: Array, points: Array, out: Array, count: int = 1) -> Callable[[], None]:
         """A call on these very arrays, with the least overhead. Follow it with ``raise_pending``."""
-        arrays = self._table, shared, points, out
-        pointers = (ctypes.c_void_p.from_param(array.ctypes.data) for array in arrays)
-        # With its arguments converted beforehand and no types to check, a call takes half as long.
-        call = partial(self._bare, *pointers, ctypes.c_int64.from_param(count))
-        vars(call)["arrays"] = arrays  # Keeps them alive.
+        frame = np.array([self.handle, *(array.ctypes.data for array in (shared, points, out)), count], np.int64)
+        call = partial(unpacker(), ctypes.c_void_p.from_param(frame.ctypes.data))
+        vars(call)["owners"] = self, frame, shared, points, out  # Keeps them alive.
         return call
 
 
@@ -78,11 +74,15 @@ class Kernel:
 
     def handle(self, count: int) -> int:
         """For a compiled loop, which calls it many times."""
+        is_wide = count >= _WIDE_FROM_COLUMNS and self._is_short
+        return (self._compiled(2 * LANES) if is_wide else self.routine(count)).handle
+
+    @cached_property
+    def _is_short(self) -> bool:
         nodes = self.tape.nodes
-        is_short = len(nodes) <= _WIDE_UP_TO_NODES and not any(
+        return len(nodes) <= _WIDE_UP_TO_NODES and not any(
             vector_form(node.operation, LANES, len(node.operands)) for node in nodes
         )
-        return (self._compiled(2 * LANES) if is_short and count >= _WIDE_FROM_COLUMNS else self.routine(count)).handle
 
     def _compiled(self, lanes: int) -> Routine:
         if lanes not in self._routines:

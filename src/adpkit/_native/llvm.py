@@ -40,6 +40,20 @@ ret void
 {declarations}
 """
 
+_UNPACK = """
+define void @unpack(ptr %frame) nounwind {
+%all = load {ptr, ptr, ptr, ptr, i64}, ptr %frame
+%table = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 0
+%shared = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 1
+%points = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 2
+%out = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 3
+%count = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 4
+%code = load ptr, ptr %table
+call void %code(ptr %table, ptr %shared, ptr %points, ptr %out, i64 %count)
+ret void
+}
+"""
+
 
 @functools.cache
 def vector_form(operation: str, lanes: int, arity: int) -> str | None:
@@ -246,3 +260,12 @@ def compile_code(code: str) -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
     engine.finalize_object()
     return engine
+
+
+@functools.cache
+def unpacker() -> Any:
+    """Calls a kernel on the five arguments at an address. ctypes is slow to pass them one by one."""
+    engine = compile_code(_UNPACK)
+    unpack = ctypes.CFUNCTYPE(None)(engine.get_function_address("unpack"))
+    vars(unpack)["engine"] = engine  # Owns the code.
+    return unpack
