@@ -7,6 +7,7 @@ from adpkit._arrays import Array
 from adpkit._design.hjb.descent import Trial
 from adpkit._design.hjb.polynomial import Sparse
 from adpkit._design.hjb.regression import Fit, Growth, solve
+from adpkit._design.hjb.rollout import places_in_run
 from adpkit._design.hjb.starts import Starts
 from adpkit._design.hjb.task import Task, evaluate
 from adpkit._design.lqr import linear_equations
@@ -25,7 +26,7 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
     law, task = trial.policy.law, trial.simulator.task
     rollout = trial.simulator.run(trial.policy, _spread(task, seed), trial.ceiling)
     rollout = rollout if len(rollout.runs) else trial.rollout
-    place = np.arange(len(rollout.runs)) - np.searchsorted(rollout.runs, rollout.runs)
+    place = places_in_run(rollout.runs)
     quadratic, weight = task.quadratic_at(rollout.states), task.weight_at(rollout.states)
     beyond = (rollout.ends[rollout.runs, -1] - rollout.states[:, -1]) / weight
     # The first samples cover the region best, and the last ones know too little of what follows.
@@ -58,9 +59,8 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
 
 def _spread(task: Task, seed: int) -> Array:
     """Starts at every distance from the target. Runs soon crowd on to slow modes, so only starts cover the rest."""
-    count = (
-        32 if task.untraced else 128 * min(task.n, 6) if task.problem.is_fixed else max(768, 4096 // task.n // 2 * 2)
-    )
+    count = 128 * min(task.n, 6) if task.problem.is_fixed else max(768, 4096 // task.n // 2 * 2)
+    count = 32 if task.untraced else count
     states = Starts.draw(task, count, seed + 3).full
     states[::2, : task.n] *= np.random.default_rng(seed).uniform(0.2, 1, (count // 2, 1))
     return states

@@ -10,10 +10,9 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._design.hjb.polynomial import Sparse
 from adpkit._design.hjb.task import Task
-from adpkit._design.hjb.variables import MARGIN, Variables
+from adpkit._design.hjb.variables import MARGIN, Coordinates
 from adpkit._model import greedy
-from adpkit._model.bases import Terms, as_basis
-from adpkit._model.bases import Variables as Names
+from adpkit._model.bases import Terms, Variables, as_basis
 from adpkit._native.kernel import Kernel
 
 _SATURATED = 0.1  # A saturated input has no slope; this share of its free one keeps steps from being wild there.
@@ -40,7 +39,7 @@ class Law:
     """
 
     def __init__(self, task: Task, points: Array, value_basis: Any = None) -> None:
-        self.task, self.variables = task, Variables(task, points, errors_only=value_basis is not None)
+        self.task, self.variables = task, Coordinates(task, points, errors_only=value_basis is not None)
         self.basis = None if value_basis is None else _expanded(task, value_basis)
         self.outputs = ca.SX.sym("a", task.m if self.basis is None else len(self.basis.names))
         self.bounds = ca.SX.sym("bounds", self.variables.count)
@@ -83,11 +82,8 @@ class Law:
     def advice_kernel(self) -> Kernel:
         """From ``[state, outputs, pull]``, where ``pull`` is the run's adjoint, or with a held input ``dJ/du``."""
         task, m = self.task, self.task.m
-        u, free, pull = (
-            ca.SX.sym("u", m),
-            ca.SX.sym("free", m),
-            ca.SX.sym("pull", m if task.period else task.state.numel()),
-        )
+        u, free = ca.SX.sym("u", m), ca.SX.sym("free", m)
+        pull = ca.SX.sym("pull", m if task.period else task.state.numel())
         slope = pull / task.period if task.period else ca.gradient(ca.dot(pull, task.rates(u)), u)
         slope, weight, bounded = slope / task.weight, task.input_weight, task.within_limits(free)
         passed, root = ca.jacobian(bounded, free), ca.chol((weight + weight.T) / 2)
@@ -138,5 +134,5 @@ class Policy:
 
 def _expanded(task: Task, value_basis: Any) -> Terms:
     xd = ca.SX.sym("xd", task.n)
-    terms = as_basis(value_basis).expand(Names.of_error(task.e, xd, task.plant.states))
+    terms = as_basis(value_basis).expand(Variables.of_error(task.e, xd, task.plant.states))
     return Terms(ca.substitute(terms.values, xd, task.xd), terms.names)

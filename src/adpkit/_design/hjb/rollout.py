@@ -87,10 +87,15 @@ class Simulator:
             yield Rollout(np.maximum(costs, 1e-6 * quadratics[these[:count]]), ends, first + runs, *samples)
 
 
+def places_in_run(runs: Array) -> Array:
+    """For each sample, how many of its run come before it."""
+    return np.arange(len(runs)) - np.searchsorted(runs, runs)
+
+
 def _samples(record: _Record, settled: Array, is_held: bool) -> tuple[Array, ...]:
     runs, steps = np.nonzero(record.spans.T[: len(settled)] * settled[:, None])
     spans = record.spans[steps, runs]
-    place = np.arange(len(runs)) - np.searchsorted(runs, runs)
+    place = places_in_run(runs)
     if not is_held:
         spans = (spans + np.roll(spans, 1) * (place > 0)) / 2
     kept = np.flatnonzero(place % (1 + place // _DENSE) == 0)
@@ -113,10 +118,8 @@ class _Continuous:
         count, size = starts.shape
         states, spans = np.empty((self._steps, size, count)), np.empty((self._steps, count))
         linears = self._room[: self._steps * (size + 1) * size * count].reshape(-1, size + 1, size, count)
-        states[0], costs = (
-            starts.T,
-            self.task.quadratic_at(starts) + 1e-3 * self._first_step * self.task.problem.typical_cost,
-        )
+        states[0] = starts.T
+        costs = self.task.quadratic_at(starts) + 1e-3 * self._first_step * self.task.problem.typical_cost
         filled = loops.run_continuous(block, np.full(count, self._first_step), costs, states, spans, linears)
         spans[filled - 1], adjoints = 0, np.zeros((filled, size, count))
         adjoints[-1, -1] = 1

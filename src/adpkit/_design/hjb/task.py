@@ -69,7 +69,7 @@ class Task:
         costs, slopes = problem.q.graph(errors.T).full().T, problem.q.jacobian().graph(errors.T).full()
         slopes = slopes.reshape(errors.shape) / np.sqrt(4 * len(errors) * (costs + 1e-9 * problem.typical_cost))
         added = _FAINT * slopes.T @ slopes
-        linear = linear._replace(Q=np.nan_to_num(linear.Q, posinf=0, neginf=0) + added)
+        linear = _with_finite_weight(linear, added)
         for shift in (0.0, _SHIFT * self.natural_rate)[: 2 if self._is_reached_only_further_out(errors) else 1]:
             try:
                 return Regulator(*lqr(linear, problem.scale, problem.discount + shift, period), added, refusal)
@@ -143,7 +143,7 @@ class Task:
         R = self.problem.input_weight(self.e + self.xd, self.m)
         if self.period is None:
             return R
-        linear = self.linear._replace(Q=np.nan_to_num(self.linear.Q, posinf=0, neginf=0))
+        linear = _with_finite_weight(self.linear)
         step = sampled(linear, self.period, self.problem.discount)
         extra = (step.R + step.B.T @ self.regulator.P @ step.B) / self.period - linear.R
         return R + ca.sparsify(ca.SX(extra + np.diag(np.maximum(-extra.diagonal(), 0))))
@@ -186,5 +186,9 @@ class Task:
         return states[:, -2] if self.problem.discount else np.ones(len(states))
 
     def linear_at(self, target: Array) -> Linear:
-        linear = self.dynamics.linearise(target)
-        return linear._replace(Q=np.nan_to_num(linear.Q, posinf=0, neginf=0) + self.regulator.added)
+        return _with_finite_weight(self.dynamics.linearise(target), self.regulator.added)
+
+
+def _with_finite_weight(linear: Linear, added: Array | float = 0.0) -> Linear:
+    """A ``q`` that comes to a point at the target has no quadratic part there."""
+    return linear._replace(Q=np.nan_to_num(linear.Q, posinf=0, neginf=0) + added)

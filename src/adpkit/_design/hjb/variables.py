@@ -13,7 +13,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._design.hjb.task import Task, evaluate
 from adpkit._model import sampling
-from adpkit._model.bases import Variables as Names
+from adpkit._model.bases import error_names
 
 MARGIN = 1.25  # Beyond the farthest that the runs go, each variable is clipped.
 _NARROW = 0.3  # Of the region: the width of the variables that resolve what happens near the target.
@@ -29,7 +29,7 @@ class Variable(NamedTuple):
     order: int
 
 
-class Variables:
+class Coordinates:
     """Each is about one at the edge of the region that ``points`` cover. The errors come first."""
 
     def __init__(self, task: Task, points: Array, errors_only: bool = False) -> None:
@@ -52,13 +52,8 @@ class Variables:
         return room * room * (3 - 2 * room)
 
 
-def error_names(task: Task) -> tuple[str, ...]:
-    """The errors' names, then the target's."""
-    return Names.of_error(task.e, task.xd, task.plant.states).names
-
-
 def _errors(task: Task) -> Iterator[Variable]:
-    return (Variable(name, task.e[i], 1) for i, name in enumerate(error_names(task)[: task.n]))
+    return (Variable(name, task.e[i], 1) for i, name in enumerate(error_names(task.plant.states)[: task.n]))
 
 
 def _targets(task: Task, points: Array) -> Iterator[Variable]:
@@ -67,7 +62,7 @@ def _targets(task: Task, points: Array) -> Iterator[Variable]:
     low, high = points[:, task.n :].min(0), points[:, task.n :].max(0)
     for i in np.flatnonzero(high - low > 1e-6 * task.problem.scale).tolist():
         middle = (low[i] + high[i]) / 2
-        yield Variable(f"({error_names(task)[task.n + i]} {-middle:+.4g})", task.xd[i] - middle, 0)
+        yield Variable(f"({error_names(task.plant.states)[task.n + i]} {-middle:+.4g})", task.xd[i] - middle, 0)
 
 
 def _nonlinearities(task: Task) -> Iterator[Variable]:
@@ -78,30 +73,14 @@ def _nonlinearities(task: Task) -> Iterator[Variable]:
     fixed, zero = int(problem.is_fixed), ca.SX.zeros(task.n)
     g, R, slope = plant.g(x), problem.input_weight(x, task.m), ca.DM(task.regulator.P) @ e
     rate = task.error_rate(task.steady)
-    pull = ca.solve(R, g.T @ slope)
-    parts = [
-        (
-            "the nonlinear part of {}'",
-            plant.states,
-            rate - ca.substitute(rate, e, zero),
-            ca.DM(linear.A) @ e,
-            1 + fixed,
-        ),
-        (
-            "the nonlinear part of R^-1 g' P e for {}",
-            plant.inputs,
-            pull,
-            ca.solve(linear.R, linear.B.T) @ slope,
-            1 + fixed,
-        ),
+    drift, pull = rate - ca.substitute(rate, e, zero), ca.solve(R, g.T @ slope)
+    linear_pull = ca.solve(linear.R, linear.B.T) @ slope
+    entries = [f"{state} and {name}" for name in plant.inputs for state in plant.states]
+    parts = [  # The meaning, the rows' names, the whole, its linearisation, and the order of what is left.
+        ("the nonlinear part of {}'", plant.states, drift, ca.DM(linear.A) @ e, 1 + fixed),
+        ("the nonlinear part of R^-1 g' P e for {}", plant.inputs, pull, linear_pull, 1 + fixed),
         ("the change in the steady {}", plant.inputs, task.steady, ca.SX(linear.ud), 0),
-        (
-            "the change in g for {}",
-            [f"{a} and {b}" for b in plant.inputs for a in plant.states],
-            ca.vec(g),
-            ca.SX(ca.vec(linear.B)),
-            fixed,
-        ),
+        ("the change in g for {}", entries, ca.vec(g), ca.SX(ca.vec(linear.B)), fixed),
         ("the change in R for {}", plant.inputs, ca.diag(R), ca.SX(linear.R.diagonal()), fixed),
     ]
     probes = task.states_at(problem.region.T, problem.sample_targets(2))
