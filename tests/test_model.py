@@ -135,6 +135,12 @@ def test_a_scalar_input_acts_through_g():
         (lambda: adp.Problem(Q=1, R=1, region=[(-1, 1)], integral="no"), "integral"),
         (lambda: adp.Network(3, scale=[1, 2, 3]).names(2), "scale"),
         (lambda: adp.Network(3, scale=0).names(2), "scale"),
+        (lambda: _pendulum(friction=[adp.Friction(1, np.nan, 0.1)]), "size"),
+        (lambda: adp.Polynomial(2, lowest=0.5).names(2), "lowest"),
+        (lambda: adp.optimum(adp.Problem(**GOOD), PENDULUM, [1, 0]), "must be a Plant"),
+        (lambda: adp.optimum(PENDULUM, adp.Problem(**GOOD), [1, 0], guess=np.sum), "from_function"),
+        (lambda: adp.record(PENDULUM, dt=0.1, band=(1, 50)), "hold only 5"),
+        (lambda: adp.tune(PENDULUM, adp.Problem(**GOOD), [1, 0], 1, law="published"), "ActorCritic"),
         (lambda: adp.Network(2.5).names(2), "whole number"),
     ],
 )
@@ -158,3 +164,49 @@ def test_spare_keywords_are_no_argument():
     assert adp.Custom(lambda x, **options: [x[0]]).names(["a"]) == ["a"]
     problem = adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=0.1)
     assert adp.Controller.from_function(lambda x, **options: -x, problem, inputs=1).K == 1
+
+
+@pytest.mark.parametrize(
+    ("pull", "initial", "amplitude"),
+    [(np.sin, [np.pi / 2, 0], np.pi / 2), (lambda x: x**3, [0.01, 1], 2**0.25), (lambda x: x**3, [0, 1], 2**0.25)],
+)
+def test_a_nonlinear_reference_is_followed_from_where_it_is_flat(pull, initial, amplitude):
+    reference = adp.Reference(lambda xd: [xd[1], -pull(xd[0])], initial)
+    problem, _ = resolve_target(PENDULUM, adp.Problem(**GOOD, reference=reference))
+    assert np.abs(problem.sample_targets(256)[:, 0]).max() == pytest.approx(amplitude, rel=0.01)
+
+
+@pytest.mark.parametrize("h", [lambda xd: np.clip(100 - xd, -1, 1), lambda xd: np.tanh(5 * (100 - xd))])
+def test_a_ramp_is_followed_up_to_its_level(h):
+    assert adp.Reference(h, [0]).path(np.ones(1))[-1] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("x", [1.0, [1, 2, 3], np.ones((2, 5)), np.ones((2, 1))])
+def test_a_state_of_the_wrong_size_is_bad_input(x):
+    for function in PENDULUM.f, PENDULUM.g:
+        with pytest.raises(adp.InputError, match=r"plant has 2 states. Give one state as shape \(2,\)"):
+            function(x)
+
+
+def test_a_number_is_a_state_of_one():
+    assert adp.Plant(lambda x: -3 * x, lambda x: 1, states=1, inputs=1).f(2) == [-6]
+
+
+def test_a_reference_that_blows_up_is_refused():
+    with pytest.raises(adp.InputError, match="without bound"):
+        adp.Reference(lambda xd: xd**2, [1]).path(np.ones(1))
+
+
+def test_the_input_weight_must_be_positive_at_every_target():
+    problem = adp.Problem(**GOOD | {"R": lambda x: 2 - x[0]}, targets=[(0, 5), (0, 0)])
+    with pytest.raises(adp.InputError, match="not positive definite"):
+        resolve_target(PENDULUM, problem)
+
+
+def test_one_item_serves_for_a_list_of_one():
+    assert adp.Polynomial(2, of=1).names(2) == ["1", "x2", "x2^2"]
+    assert adp.Custom(lambda x: [x[0]], labels="stop").names(2) == ["stop"]
+    assert ((lambda x: [x[0]]) * adp.Polynomial(1, of="b")).names(["a", "b"]) == ["a", "a b"]
+    assert _pendulum(friction=adp.Friction(1, 1, 0.1)).friction == (adp.Friction(1, 1, 0.1),)
+    log = adp.Log([0, 1, 2, 3], np.eye(4, 2), np.ones(4), angles=np.array(["x1", "x2"]), breaks=2, notes="cold")
+    assert (log.angles, len(log.runs), log.notes) == (("x1", "x2"), 2, ("cold",))

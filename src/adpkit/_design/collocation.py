@@ -10,14 +10,12 @@ from adpkit._arrays import Array, as_positive, as_vector
 from adpkit._control.controller import Controller
 from adpkit._control.simulate import simulate
 from adpkit._design.lqr import lqr
-from adpkit._errors import LearningError, Reason
+from adpkit._errors import InputError, LearningError, Reason
 from adpkit._model import sampling
 from adpkit._model.dynamics import ErrorDynamics
-from adpkit._model.plant import Plant
-from adpkit._model.problem import Problem
-from adpkit._model.reference import runge_kutta
+from adpkit._model.plant import Plant, check_plant
+from adpkit._model.problem import Problem, check_problem
 from adpkit._model.target import resolve_target
-from adpkit._native.function import Function
 from adpkit._progress import progress
 
 _POINTS = np.array(ca.collocation_points(3, "radau"))
@@ -85,6 +83,10 @@ def optimum(
     >>> print(f"{optimum(plant, Problem(Q=1, R=1, region=[(-1, 1)]), [1]).cost:.4f}")
     2.4142
     """
+    check_plant(plant)
+    check_problem(problem)
+    if not isinstance(guess, Controller | None):
+        raise InputError("guess must be a Controller; Controller.from_function wraps your own law.")
     problem, _ = resolve_target(plant, problem)
     x0, tolerance = as_vector(x0, "x0", plant.n), as_positive(tolerance, "tolerance")
     xd0 = problem.target if xd0 is None else as_vector(xd0, "xd0", plant.n)
@@ -155,9 +157,9 @@ class _Program:
         if not solver.stats()["success"]:
             message = f"IPOPT found no optimum ({solver.stats()['return_status']}). Give a controller as guess=."
             raise LearningError(Reason.NO_CONVERGENCE, message)
-        values, least = found["x"].full().reshape(len(t), n + m) * unit, float(found["f"]) * size
+        values, least = found["x"].full().reshape(len(t), n + m) * unit, float(found["f"] * size)
         change = abs(least - before.cost) / max(least, 1e-6 * problem.typical_cost / self.fastest)
-        return Optimum(least, change, t, values[:, :n] + xd, xd, values[:, n:])
+        return Optimum(least, float(change), t, values[:, :n] + xd, xd, values[:, n:])
 
     def _point(self) -> ca.Function:
         e, u, xd = (ca.SX.sym("z", size) for size in (self.plant.n, self.plant.m, self.plant.n))
@@ -166,8 +168,8 @@ class _Program:
         return ca.Function("point", [ca.vertcat(e, u), xd], list(map(ca.densify, outputs)))
 
     def _targets(self, t: Array) -> Array:
-        advance = Function.of(lambda xd, dt: runge_kutta(self.problem.target_rate, xd, dt, 8), self.plant.n, 1)
-        return advance.graph.mapaccum(len(t))(self.xd0, np.diff(t, prepend=0)[None]).full().T
+        reference = self.problem.reference
+        return np.tile(self.xd0, (len(t), 1)) if reference is None else reference.at(t, self.xd0)
 
 
 def _differences(intervals: int) -> ca.DM:

@@ -98,9 +98,10 @@ class Log:
         self.inputs = _names(inputs, "inputs", "u", self.u)
         as_names(self.states + self.inputs, "The list of states and inputs", "")
 
-        self.notes = tuple(notes)
+        self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
         self._split(breaks)
-        self.angles = as_names(list(angles) if isinstance(angles, Mapping) else angles, "angles", "x") if angles else ()
+        listed = list(angles) if isinstance(angles, Mapping | np.ndarray) else angles
+        self.angles = as_names(listed, "angles", "x") if listed else ()
         for name in self.angles:
             self._unwrap(name, angles[name] if isinstance(angles, Mapping) else None)
 
@@ -150,7 +151,7 @@ class Log:
         )
 
     def _split(self, breaks: Iterable[int]) -> None:
-        given = set(breaks)
+        given = set(breaks) if np.iterable(breaks) else {breaks}
         if not all(isinstance(row, int | np.integer) and 0 <= row <= len(self) for row in given):
             raise InputError(f"breaks must be row numbers from 0 to {len(self)}.")
         for row in _rows_after(self.t, -np.inf, 0.0):

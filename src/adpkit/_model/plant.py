@@ -1,15 +1,17 @@
 """The system to be controlled."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array, as_names, as_positive, as_spreads
+from adpkit._arrays import Array, as_names, as_positive, as_spreads, as_vector
 from adpkit._errors import InputError
 from adpkit._model.from_control import plant_arguments
+from adpkit._native.function import Function
 from adpkit._native.trace import trace
 
 MAX_STATES = 50
@@ -54,6 +56,31 @@ class Friction:
     width: float
 
 
+class _OfState(Function):
+    """``f`` or ``g``. Users call them, so a state of the wrong size is bad input. The rest is ``function``'s."""
+
+    def __init__(self, function: Function) -> None:
+        self._function, self.sizes, self.shape = function, function.sizes, function.shape
+
+    graph = property(attrgetter("_function.graph"))
+    kernel = property(attrgetter("_function.kernel"))
+    untraced = property(attrgetter("_function.untraced"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OfState, (self._function,)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if len(arguments) != 1:
+            raise InputError("A plant's f and g take the state alone; plant.rate(x, u) takes the input too.")
+        x, (n,) = arguments[0], self.sizes
+        if not isinstance(x, ca.SX) and (x := np.atleast_1d(x)).shape[-1] != n:
+            raise InputError(
+                f"x has shape {x.shape}, but the plant has {n} states. Give one state as shape ({n},), "
+                f"or many as rows, (..., {n})."
+            )
+        return self._function(x)
+
+
 class Plant:
     """The plant ``x' = f(x) + g(x) u``.
 
@@ -86,16 +113,17 @@ class Plant:
         inputs: int | Sequence[str],
         delay: float = 0.0,
         sensor: Sensor | None = None,
-        friction: Sequence[Friction] = (),
+        friction: Sequence[Friction] | Friction = (),
     ) -> None:
         self.states, self.inputs = as_names(states, "states", "x"), as_names(inputs, "inputs", "u")
         self.n, self.m = len(self.states), len(self.inputs)
         if max(self.n, self.m) > MAX_STATES:
             raise InputError(f"A plant has at most {MAX_STATES} states and inputs; reduce the model's order.")
-        self.f = trace(f, [self.n], (self.n,), "f")
-        self.g = trace(g, [self.n], (self.n, self.m), "g")
+        self.f = _OfState(trace(f, [self.n], (self.n,), "f"))
+        self.g = _OfState(trace(g, [self.n], (self.n, self.m), "g"))
         self.delay = as_positive(delay, "delay", or_zero=True)
-        self.sensor, self.friction = sensor or Sensor(), tuple(friction)
+        self.sensor = sensor or Sensor()
+        self.friction = tuple(friction) if isinstance(friction, Iterable) else (friction,)
         if not isinstance(self.sensor, Sensor) or not all(isinstance(term, Friction) for term in self.friction):
             raise InputError("sensor must be a Sensor(...), and friction a list of Friction(...).")
         if self.sensor.positions_only and self.n % 2:
@@ -105,6 +133,7 @@ class Plant:
         for term in self.friction:
             if not isinstance(term.state, int | np.integer) or not 0 <= term.state < self.n:
                 raise InputError(f"A Friction's state must be an index from 0 to {self.n - 1}, not {term.state!r}.")
+            as_vector(term.size, "A Friction's size", 1)
             as_positive(term.width, "A Friction's width")
 
     @staticmethod
@@ -141,3 +170,10 @@ class Plant:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(states={list(self.states)}, inputs={list(self.inputs)})"
+
+
+def check_plant(plant: Any) -> None:
+    if not isinstance(plant, Plant):
+        kind = type(plant).__name__
+        remedy = " For a log, call learn or identify." * (kind == "Log")
+        raise InputError(f"plant must be a Plant(f, g, states=, inputs=), not {kind}.{remedy}")

@@ -170,6 +170,11 @@ class Problem:
         return f"Problem({self.n} states, target {goal}, region {self.region.tolist()})"
 
 
+def check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a Problem(Q=, R=, region=), not {type(problem).__name__}.")
+
+
 def _box(value: Any, name: str, *, rows: int | None = None, infinite: bool = False, flat: bool = False) -> Array:
     box = np.atleast_2d(as_array(value, name, infinite=infinite)).copy()
     if box.ndim != 2 or box.shape[1] != 2 or rows not in (None, len(box)):

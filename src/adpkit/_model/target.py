@@ -11,6 +11,7 @@ from adpkit._model import sampling
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
+from adpkit._model.weights import check_input_weight
 from adpkit._native.function import Function
 
 # Unbalanced rates are measured beside the rates in the region, and distances beside its size.
@@ -34,6 +35,8 @@ def resolve_target(
     if problem.is_partial:
         asked = balance.complete(asked, np.where(given, 0.0, 1.0))
         problem = problem.replace(setpoint=asked)
+    if not problem.is_fixed:
+        check_input_weight(problem.R, problem.sample_targets(32) + sampling.covering(problem.region, 32))
     if problem.discount:
         return problem, []
     notes = []

@@ -47,12 +47,17 @@ def input_weight(R: Any, states: Array) -> Function:
     n = states.shape[1]
     if callable(R):
         weight = trace(R, [n], None, "R")
-        for x in states:
-            _check_definite(weight.once(x), f"R(x) at x = {x}")
+        check_input_weight(weight, states)
         return weight
     value = as_array(R, "R")
     _check_definite(value, "R")
     return Function.of(lambda x: ca.SX(ca.DM(value)), n, shape=value.shape)
+
+
+def check_input_weight(R: Function, states: Array) -> None:
+    values = np.array([R.once(x) for x in states])
+    for k in np.sort(np.unique(values, axis=0, return_index=True)[1]):  # A constant R needs only one check.
+        _check_definite(values[k], f"R(x) at x = {states[k]}")
 
 
 def _check_definite(value: Array, name: str) -> None:

@@ -12,11 +12,10 @@ from adpkit._control.simulate import Simulation, simulate
 from adpkit._errors import InputError
 from adpkit._identify.experiment import SLOW_PERIODS, STEPS_IN_FASTEST_PERIOD, Experiment
 from adpkit._logs.log import Log
-from adpkit._model.plant import Plant
-from adpkit._model.problem import Problem
+from adpkit._model.plant import Plant, check_plant
+from adpkit._model.problem import Problem, check_problem
 from adpkit._model.sampling import check_seed
 from adpkit._model.target import resolve_target
-from adpkit._workflows.pipeline import check_problem
 
 _TRIALS = 12
 _REACH = 1.0, 1.3  # The largest error that a default signal aims for, beside the region's size.
@@ -68,15 +67,14 @@ def record(
     >>> record(plant, lambda x: -3 * x, duration=5, noise=0.01)
     <Log of 501 samples, step 0.01: states x1; inputs u1>
     """
-    if not isinstance(plant, Plant):
-        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    check_plant(plant)
     sized = amplitude is None and (problem is not None or isinstance(policy, Controller))
     check_seed(seed)
     start = None if x0 is None else as_vector(x0, "x0", plant.n)
     controller = _as_controller(plant, policy, _whole_problem(plant, policy, problem, start), dt)
     problem, dt, duration = controller.problem, controller.dt, as_positive(duration, "duration")
     start = problem.target if start is None else start
-    lowest, highest = _band(band, duration, dt)
+    band = _band(band, duration, dt)
 
     def run(signal: Any) -> Simulation:
         return simulate(plant, controller, start, duration, excitation=signal)
@@ -84,8 +82,7 @@ def record(
     if excitation is not None:
         result = run(excitation)
     else:
-        tones = Experiment(plant.inputs, "", True, np.zeros(plant.m), np.ones(plant.m), (lowest, highest), duration, dt)
-        unit = dataclasses.replace(tones, seed=seed).u
+        unit = Experiment(plant.inputs, "", True, np.zeros(plant.m), np.ones(plant.m), band, duration, dt, seed).u
         if sized:
             result = _filling_region(run, unit, problem)
         else:
@@ -121,7 +118,7 @@ def _as_controller(plant: Plant, policy: Any, problem: Problem, dt: float | None
     if isinstance(policy, Controller):
         if dt is not None and dt != policy.dt and policy.body is not None:
             raise InputError(f"This controller's loop runs every {policy.dt:g}; leave dt out, or design it for {dt:g}.")
-        return dataclasses.replace(policy, dt=as_positive(dt or policy.dt, "dt"), problem=problem)
+        return dataclasses.replace(policy, dt=as_positive(policy.dt if dt is None else dt, "dt"), problem=problem)
     law = (lambda x: np.zeros(plant.m)) if policy is None else policy
     period = as_positive((problem.dt or 0.01) if dt is None else dt, "dt")
     controller = Controller.from_function(law, problem, inputs=plant.inputs, dt=period)
@@ -135,6 +132,8 @@ def _band(band: Any, duration: float, dt: float) -> tuple[float, float]:
     lowest, highest = as_vector(band, "band", 2)
     if not 0 < lowest <= highest:
         raise InputError(f"band must be two positive frequencies, the lower first, not {band!r}.")
+    if highest > 0.5 / dt:
+        raise InputError(f"band goes up to {highest:g}, but steps of {dt:g} hold only {0.5 / dt:g}; lower it, or dt.")
     return lowest, highest
 
 

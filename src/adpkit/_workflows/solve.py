@@ -3,10 +3,9 @@
 from typing import Any
 
 from adpkit._control.controller import Controller
-from adpkit._errors import InputError
-from adpkit._model.plant import Plant
-from adpkit._model.problem import Problem
-from adpkit._workflows.pipeline import check_problem, checked_controller
+from adpkit._model.plant import Plant, check_plant
+from adpkit._model.problem import Problem, check_problem
+from adpkit._workflows.pipeline import checked_controller
 
 
 def solve(plant: Plant, problem: Problem, *, value_basis: Any = None, initial: Any = None, seed: int = 0) -> Controller:
@@ -46,9 +45,6 @@ def solve(plant: Plant, problem: Problem, *, value_basis: Any = None, initial: A
     >>> controller.K.round(1), controller.report.passed
     (array([[2.4]]), True)
     """
-    if not isinstance(plant, Plant):
-        raise InputError(
-            f"plant must be a Plant(f, g, states=, inputs=), not {type(plant).__name__}. For a log, call learn."
-        )
+    check_plant(plant)
     check_problem(problem)
     return checked_controller(plant, problem, value_basis, initial, seed)

@@ -11,7 +11,7 @@ from adpkit._arrays import Array, as_points, as_positive
 from adpkit._control.simulate import simulate
 from adpkit._errors import InputError, LearningError, Reason
 from adpkit._model import sampling
-from adpkit._model.plant import Plant
+from adpkit._model.plant import Plant, check_plant
 from adpkit._model.problem import Problem
 from adpkit._online.gains import RATES, ActorCritic
 from adpkit._online.learner import OnlineLearner
@@ -108,7 +108,8 @@ def tune(
     """
     import pandas as pd
 
-    _check_search(plant, gains, span, evaluations)
+    check_plant(plant)
+    _check_search(law, gains, span, evaluations)
     sampling.check_seed(seed)
     settings = {"g": plant.g, "states": plant.states, "inputs": plant.inputs, "seed": seed, **settings}
     starts = as_points(x0, "x0", plant.n).reshape(-1, plant.n)
@@ -180,10 +181,10 @@ def _search(
     return np.array(tried), np.array(costs)
 
 
-def _check_search(plant: Any, gains: Sequence[str], span: float, evaluations: int) -> None:
+def _check_search(law: Any, gains: Sequence[str], span: float, evaluations: int) -> None:
     known = dict.fromkeys((*GAINS, *RATES, "critic0", "actor0"))
-    if not isinstance(plant, Plant):
-        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    if not isinstance(law, ActorCritic | None):
+        raise InputError(f"law must be an ActorCritic(...) to start from, not {type(law).__name__}.")
     if not gains or len(set(gains)) < len(gains) or not set(gains) <= set(known):
         raise InputError(f"gains must be a list of different names from {list(known)}, not {gains!r}.")
     if as_positive(span, "span") <= 1:

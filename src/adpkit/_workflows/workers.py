@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import cloudpickle
@@ -24,12 +25,12 @@ def pool(executor: Executor | None, workers: int | None, calls: int) -> Iterator
             raise InputError("Give either workers= or a concurrent.futures.Executor (Dask: client.get_executor()).")
         yield executor
         return
-    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
         raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
     # Unlike the standard library's, loky's processes do not run the user's script again.
     import loky
 
-    count = min(workers or loky.cpu_count(), calls)
+    count = int(min(workers or loky.cpu_count(), calls))
     if count < 2:
         yield None
         return
