@@ -77,15 +77,8 @@ class Windows:
         return _apply(self._second_derivative, values)
 
     def inputs(self, delay: float = 0.0) -> Array:
-        """The mean of ``u(t - delay)`` over each step, ``(k - 1, m)``. Steps across a gap hold no meaning."""
-        if delay == 0:
-            return _step_inputs(self.log, self.rows)
-        result = np.zeros((len(self.t) - 1, self.log.u.shape[1]))
-        for run in runs_within(self.log, self.rows):
-            start, stop = max(run.start, self.rows.start), min(run.stop, self.rows.stop)
-            steps = slice(start - self.rows.start, stop - 1 - self.rows.start)
-            result[steps] = delayed_inputs(self.log, run, slice(start, stop), delay)
-        return result
+        """`step_inputs` for these rows."""
+        return step_inputs(self.log, self.rows, delay)
 
     @cached_property
     def _over_steps(self) -> csr_array:
@@ -147,6 +140,17 @@ def runs_within(log: Log, rows: slice) -> tuple[slice, ...]:
     return log.runs[first : bisect_left(log.runs, rows.stop, key=lambda run: run.start)]
 
 
+def step_inputs(log: Log, rows: slice, delay: float = 0.0) -> Array:
+    """The mean of ``u(t - delay)`` over each step of ``rows``, ``(k - 1, m)``. Steps across a gap hold no meaning."""
+    if delay == 0:
+        return log.u[rows][:-1] if log.hold == "zoh" else step_means(log.u[rows])
+    result = np.zeros((rows.stop - rows.start - 1, log.u.shape[1]))
+    for run in runs_within(log, rows):
+        start, stop = max(run.start, rows.start), min(run.stop, rows.stop)
+        result[start - rows.start : stop - 1 - rows.start] = delayed_inputs(log, run, slice(start, stop), delay)
+    return result
+
+
 def delayed_inputs(log: Log, run: slice, rows: slice, delay: float) -> Array:
     """The mean of ``u(t - delay)`` over each step of ``rows``; before ``run``, its first input is assumed."""
     earlier = int(np.searchsorted(log.t[run], log.t[rows.start] - delay, side="right")) - 1
@@ -154,14 +158,10 @@ def delayed_inputs(log: Log, run: slice, rows: slice, delay: float) -> Array:
     origin, first = log.t[known.start], log.u[known.start]
     t = log.t[known] - origin
     area = np.zeros((len(t), len(first)))
-    np.cumsum((_step_inputs(log, known) - first) * np.diff(t)[:, None], axis=0, out=area[1:])
+    np.cumsum((step_inputs(log, known) - first) * np.diff(t)[:, None], axis=0, out=area[1:])
     edges = log.t[rows] - origin - delay
     at_edges = np.column_stack([np.interp(edges, t, column) for column in area.T])
     return first + np.diff(at_edges, axis=0) / np.diff(edges)[:, None]
-
-
-def _step_inputs(log: Log, rows: slice) -> Array:
-    return log.u[rows][:-1] if log.hold == "zoh" else step_means(log.u[rows])
 
 
 def _apply(operator: csr_array, values: Array) -> Array:
