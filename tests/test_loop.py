@@ -166,6 +166,29 @@ def test_a_sine_is_followed_through_a_coarse_period_and_a_delay(told):
     assert np.abs(run.e[100:-1, 0]).max() < 0.002 + unforeseen
 
 
+@pytest.mark.parametrize("rig", [{}, {"delay": 0.025}], ids=["ideal", "delayed"])
+def test_a_rate_given_at_run_time_is_fed_forward(rig):
+    """On ``x' = -2 x + 4 u``, the ramp ``xd = 3 t`` needs ``u = (3 + 6 t) / 4``. Untold, the loop lags behind it."""
+    plant, dt = lag(2, gain=4, **rig), 1e-3
+    controller = adp.solve(plant, adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=dt))
+    told = adp.simulate(plant, controller, [0], 4, target=lambda t: ([3 * t], [3]))
+    behind = 0 if rig else 3 * dt / np.sqrt(20)  # The bare policy does not look to the middle of the period.
+    acting = told.t[3000:-1] + plant.delay + dt / 2
+    assert told.e[3000:-1, 0] == pytest.approx(-behind, abs=1e-5)
+    assert told.u[3000:-1, 0] == pytest.approx((3 + 6 * acting - 2 * behind) / 4, abs=1e-5)
+    if not rig:
+        untold = adp.simulate(plant, controller, [0], 4, target=lambda t: [3 * t])
+        assert untold.e[-2, 0] == pytest.approx(-3 / np.sqrt(20), rel=5e-3)
+        assert controller.start().step([1], [1], [3]) == pytest.approx(5 / 4)
+
+
+def test_a_rate_given_at_run_time_is_fed_forward_under_a_nonlinear_policy():
+    loop = adp.solve(pendulum(gain=2), BALANCE.replace(targets=[(-1, 1), (-1, 1)], integral=False)).start()
+    for angle, speed, acceleration in np.random.default_rng(0).uniform(-1, 1, (5, 3)):
+        needed = (acceleration - 9.8 * np.sin(angle) + speed) / 2
+        assert loop.step([angle, speed], [angle, speed], [speed, acceleration]) == pytest.approx(needed)
+
+
 def test_a_set_point_stands_still_under_a_controller_that_was_designed_for_a_reference():
     sine, late = adp.Reference(lambda xd: [xd[1], -4 * xd[0]], initial=[0, 1]), pendulum(delay=0.075)
     run = adp.simulate(late, deployed(late, BALANCE.replace(reference=sine)), [0, 0], 10, target=lambda t: [0.4, 0])
