@@ -202,7 +202,13 @@ def test_bad_input_has_its_own_code_and_changes_nothing(run, line, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("Q = 1", "not a section"), ("[problem]\nq = 1", "no setting 'q'"), ("[learn]\nseed = 'one'", "must be int")],
+    [
+        ("Q = 1", "not a section"),
+        ("[problem]\nq = 1", "no setting 'q'"),
+        ("[learn]\nseed = 'one'", "must be a whole number"),
+        ("[problem]\ndt = true", "must be a number"),
+        ("[problem]\nregion = 1", "must be ranges, as [[-1, 2]"),
+    ],
 )
 def test_a_mistake_in_the_settings_is_named(run, text, message):
     Path("bad.toml").write_text(text)

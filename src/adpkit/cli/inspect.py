@@ -10,6 +10,7 @@ from adpkit._errors import InputError, LearningError
 from adpkit._files import write_atomically
 from adpkit._progress import progress
 from adpkit.cli import console, options, settings
+from adpkit.cli.logs import file_options, with_time
 from adpkit.cli.options import flag
 from adpkit.cli.outputs import check_outputs
 
@@ -17,25 +18,15 @@ if TYPE_CHECKING:
     from adpkit._logs.read.overview import Column, Overview
 
 
+@settings.flags_of("log")
 def inspect(
-    context: typer.Context,
     path: Annotated[Path, typer.Argument(metavar="LOG", help="Text, .mat, .npz, .xlsx or .parquet.")],
-    config: options.Config = None,
-    time: options.Time = None,
-    dt: options.Dt = None,
-    states: options.States = None,
-    positions: options.Positions = None,
-    inputs: options.Inputs = None,
-    angles: options.Angles = None,
-    hold: options.Hold = None,
-    time_unit: options.TimeUnit = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
     plot: Annotated[Path | None, flag(value="FILE", text="The picture. By default LOG.plot.png, here.")] = None,
     no_plot: Annotated[bool, typer.Option("--no-plot", help="Write no picture.")] = False,
     force: options.Force = False,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> int:
     """Show a log's columns, rate and excitation, and draw it.
 
@@ -51,8 +42,8 @@ def inspect(
     files = {} if no_plot else {"plot": plot or Path(f"{path.stem}.plot.png")}
     if files and files["plot"].suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG, so --plot must end in .png, unlike {plot}.")
-    check_outputs(files, [path, config], force)
-    columns = settings.with_time(settings.gather(context.params)["log"], path)
+    check_outputs(files, [path, flags["config"]], force)
+    columns = with_time(settings.gather(flags)["log"], path)
     log = adpkit.read_log(path, **columns) if {"states", "positions", "inputs"} & set(columns) else None
     overview, notes = _overview(path, columns)
     step = overview.step if log is None else log.dt
@@ -81,7 +72,7 @@ def _overview(path: Path, columns: dict[str, Any]) -> "tuple[Overview, list[str]
 
     wanted = [name for key in ("time", "states", "positions", "inputs") for name in _listed(columns.get(key, []))]
     dt = as_positive(columns["dt"], "--dt") if "dt" in columns else None
-    with progress("Reading"), open_table(path, wanted, **settings.file_options(columns)) as table:
+    with progress("Reading"), open_table(path, wanted, **file_options(columns)) as table:
         return Overview(table, columns.get("time"), dt, seconds_in(columns.get("time_unit"))), table.notes
 
 

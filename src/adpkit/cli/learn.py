@@ -11,6 +11,7 @@ import adpkit
 from adpkit._errors import InputError, LearningError
 from adpkit._files import write_atomically
 from adpkit.cli import console, options, settings
+from adpkit.cli.logs import read_logs
 from adpkit.cli.options import flag
 from adpkit.cli.outputs import check_outputs
 
@@ -19,46 +20,17 @@ if TYPE_CHECKING:
     from adpkit._logs.log import Log
 
 
+@settings.flags_of("log", "problem", "learn")
 def learn(
-    context: typer.Context,
     logs: Annotated[list[Path], typer.Argument(metavar="LOG", help="One or more logs of the same rig.")],
-    config: options.Config = None,
-    time: options.Time = None,
-    dt: options.Dt = None,
-    states: options.States = None,
-    positions: options.Positions = None,
-    inputs: options.Inputs = None,
-    q: Annotated[str | None, flag("-Q", "--Q", value="WEIGHTS", text="A weight for each state, as 10,0.1.")] = None,
-    r: Annotated[str | None, flag("-R", "--R", value="WEIGHTS", text="One weight, or one for each input.")] = None,
-    error_tolerance: Annotated[str | None, flag(value="SIZES", text="In place of -Q: each tolerable error.")] = None,
-    input_tolerance: Annotated[str | None, flag(value="SIZES", text="In place of -R: each tolerable input.")] = None,
-    region: Annotated[
-        str | None, flag(value="RANGES", text="The errors to work over, as -1:2,-8:8; 3 is -3:3.")
-    ] = None,
-    input_limits: Annotated[str | None, flag(value="RANGES", text="Hard limits on each input, as 0:100.")] = None,
-    setpoint: Annotated[str | None, flag(value="STATE", text="The state to hold, as T1=50 or 0.4,0.")] = None,
-    targets: Annotated[str | None, flag(value="RANGES", text="The set-points to be asked for at run time.")] = None,
-    starts: Annotated[str | None, flag(value="ROWS", text="The errors to settle from, as '1,0;-1,0'.")] = None,
-    period: Annotated[float | None, flag(value="TIME", text="The controller's period. By default the log's.")] = None,
-    discount: Annotated[float | None, flag(value="RATE", text="Weight the cost by exp(-RATE t).")] = None,
-    integral: Annotated[bool | None, typer.Option(help="Remove the offset that a constant load leaves.")] = None,
-    method: Annotated[
-        str | None, flag(value="model|off-policy", text="Design on a fitted model (default), or not.")
-    ] = None,
-    delay: Annotated[float | None, flag(value="TIME", text="The input's delay, if known.")] = None,
-    seed: Annotated[int | None, flag(value="N", text="Fixes the random draws. By default 0.")] = None,
-    angles: options.Angles = None,
-    hold: options.Hold = None,
-    time_unit: options.TimeUnit = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
     output: Annotated[
         Path | None, flag("--output", "-o", value="FILE", text="By default LOG.controller.json, here.")
     ] = None,
     report: Annotated[Path | None, flag(value="FILE", text="The HTML report. By default beside the output.")] = None,
     force: options.Force = False,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> int:
     """Learn a controller from a log, and write it with its report.
 
@@ -82,16 +54,16 @@ def learn(
 
     A refusal (exit code 3) writes the report and any proposed experiment, but no controller.
     """
-    chosen = settings.gather(context.params)
+    chosen = settings.gather(flags)
     output = output or Path(f"{logs[0].stem}.controller.json")
     stem = output.stem.removesuffix(".controller")
     files = {"controller": output, "report": report or output.parent / f"{stem}.report.html"}
     experiment = output.parent / f"{stem}.experiment.csv"
-    check_outputs(files | {"experiment": experiment}, [*logs, config], force)
+    check_outputs(files | {"experiment": experiment}, [*logs, flags["config"]], force)
     if {"time", "dt"} <= set(chosen["log"]):
         raise InputError("Give --time or --dt, not both: each times the log. The controller's own period is --period.")
     route, arguments = _route(chosen["learn"])
-    data = settings.read_logs(logs, chosen["log"])
+    data = read_logs(logs, chosen["log"])
     problem, title = _problem(chosen["problem"], data[0]), ", ".join(path.name for path in logs)
     try:
         controller = route(data, problem, **arguments)

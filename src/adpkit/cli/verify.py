@@ -10,29 +10,20 @@ import adpkit
 from adpkit._errors import InputError
 from adpkit.cli import console, options, settings
 from adpkit.cli.export import load_controller
+from adpkit.cli.logs import read_logs
 from adpkit.cli.options import flag
 from adpkit.cli.outputs import check_outputs
 
 
+@settings.flags_of("log")
 def verify(
-    context: typer.Context,
     saved: options.Saved,
     logs: Annotated[list[Path] | None, typer.Argument(metavar="LOG", help="New logs of the rig.")] = None,
-    config: options.Config = None,
-    time: options.Time = None,
-    dt: options.Dt = None,
-    states: options.States = None,
-    positions: options.Positions = None,
-    inputs: options.Inputs = None,
-    angles: options.Angles = None,
-    hold: options.Hold = None,
-    time_unit: options.TimeUnit = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
+    *,
     report: Annotated[Path | None, flag(value="FILE", text="Write an HTML report.")] = None,
     force: options.Force = False,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> int:
     """Check a saved controller on a new log, or on its own model.
 
@@ -46,9 +37,9 @@ def verify(
     The exit code is 3 if a check fails.
     """
     files = {"report": report} if report else {}
-    check_outputs(files, [saved, *(logs or []), config], force)
-    controller, columns = load_controller(saved), settings.gather(context.params)["log"]
-    data = settings.read_logs(logs, _with_names(columns, controller)) if logs else None
+    check_outputs(files, [saved, *(logs or []), flags["config"]], force)
+    controller, columns = load_controller(saved), settings.gather(flags)["log"]
+    data = read_logs(logs, _with_names(columns, controller)) if logs else None
     against = data or controller.plant
     if against is None:
         raise InputError(f"{saved} holds no model to check on. Give a log: adpkit verify {saved} LOG.")
