@@ -13,12 +13,14 @@ from adpkit._logs.log import Log
 from adpkit._model.bases import Polynomial
 from adpkit._model.dynamics import Linear
 from adpkit._model.problem import Problem
-from adpkit.opencontrol._session import Session, default_noise
+from adpkit.opencontrol._session import Law, Session, default_noise
 from adpkit.opencontrol._systems import LTI, Refusal
 
 
 class LTIController(Session):
     """Learns ``u = -K x`` and ``V = x' P x``, for the cost ``x' Q x + u' R u``.
+
+    Each way to learn returns ``K``, shape (m, n), and ``P``, shape (n, n).
 
     Parameters
     ----------
@@ -82,26 +84,8 @@ class LTIController(Session):
         P, K = lqr(Linear(self.A, self.B, *self._weights(Q, R), np.zeros(m)), np.ones(n))
         return K, P
 
-    def offPolicy(self, stop_thres: float = 1e-3, max_iter: int = 30, viz: bool = True) -> tuple[Array, Array]:
-        """Explore once under ``K0`` and learn. Returns ``K``, shape (m, n), and ``P``, shape (n, n).
-
-        Parameters
-        ----------
-        stop_thres : float
-            The policy's relative change at which iteration ends; at most 0.001 is used.
-        max_iter : int
-            The most policy iterations.
-        viz : bool
-            Has no effect.
-        """
-        self._restart()
-        K, P = self._improved([self._explore(_law(self.K0))], self.K0, stop_thres, max_iter)
-        self._finish(_law(K))
-        self.Kopt = K
-        return K, P
-
     def onPolicy(self, stop_thres: float = 1e-3, viz: bool = True) -> tuple[Array, Array]:
-        """Explore in batches, each under the latest gain. Returns ``K``, shape (m, n), and ``P``, shape (n, n).
+        """Explore in batches, each under the latest gain. Returns ``K`` and ``P``.
 
         Parameters
         ----------
@@ -137,6 +121,15 @@ class LTIController(Session):
         """
         return self.system.run(lambda t, x: self.system.rate(t, x, u(t, x)), x0, t_span)
 
+    def _first_policy(self) -> Law:
+        return _law(self.K0)
+
+    def _adopt(self, log: Log, stop_thres: float, max_iter: int) -> tuple[Array, Array]:
+        K, P = self._improved([log], self.K0, stop_thres, max_iter)
+        self._finish(_law(K))
+        self.Kopt = K
+        return K, P
+
     def _weights(self, Q: Any, R: Any) -> tuple[Array, Array]:
         n, m = self.dimension
         problem = Problem(Q=1 if Q is None else Q, R=1 if R is None else R, region=[(-1, 1)] * n)
@@ -152,5 +145,5 @@ class LTIController(Session):
         return -policy, (upper + upper.T) / 2
 
 
-def _law(K: Array) -> Callable[[Array], Array]:
+def _law(K: Array) -> Law:
     return (-K).dot

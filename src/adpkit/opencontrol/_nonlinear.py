@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adpkit._arrays import Array
-from adpkit.opencontrol._session import Session, default_noise
+from adpkit._logs.log import Log
+from adpkit.opencontrol._session import Law, Session, default_noise
 from adpkit.opencontrol._systems import NonLin, flat
 
 
 class NonLinController(Session):
     """Learns ``V = Wc @ phi_func(x)`` and ``u = Wa @ psi_func(x)``, for the cost ``q_func(x) + u' R u``.
+
+    ``offPolicy`` returns ``Wc``, shape (len(phi),), and ``Wa``, shape (m, len(psi)).
 
     Parameters
     ----------
@@ -63,28 +66,6 @@ class NonLinController(Session):
         self.q_func, self.u0 = q_func or self.default_q_func, u0
         self.phi_func, self.psi_func = phi_func or self.default_phi_func, psi_func or self.default_psi_func
         self.R = np.eye(self.system.dimension[1]) if R is None else R
-
-    def offPolicy(self, stop_thres: float = 1e-3, max_iter: int = 30, viz: bool = True) -> tuple[Array, Array]:
-        """Explore once and learn. Returns ``Wc``, shape (len(phi),), and ``Wa``, shape (m, len(psi)).
-
-        Parameters
-        ----------
-        stop_thres : float
-            The policy's relative change at which iteration ends; at most 0.001 is used.
-        max_iter : int
-            The most policy iterations.
-        viz : bool
-            Has no effect.
-        """
-        self._restart()
-        logs, bases = (
-            [self._explore(self._first_policy())],
-            {"value_basis": self.phi_func, "policy_basis": self.psi_func},
-        )
-        Wc, Wa = self._learn(logs, self.q_func, self.R, stop_thres, max_iter, **bases)
-        gains = Wa.reshape(*self._input_shape(), -1)
-        self._finish(lambda x: gains @ flat(self.psi_func(x)))
-        return Wc, Wa
 
     def feedback(self, viz: bool = True) -> tuple[Array, Array]:
         """Run ``u0`` alone. Returns ``t_plot_unlearn``, shape (k,), and ``x_plot_unlearn``, shape (k, n).
@@ -148,9 +129,16 @@ class NonLinController(Session):
         m = self.system.dimension[1]
         return (m,) if m > 1 or np.ndim(self.u0(self.system.x0) + self.explore_noise(0.0)) else ()
 
-    def _first_policy(self) -> Callable[[Array], Any]:
+    def _first_policy(self) -> Law:
         zero = np.zeros(self._input_shape())[()]
         return lambda x: zero + self.u0(x)
+
+    def _adopt(self, log: Log, stop_thres: float, max_iter: int) -> tuple[Array, Array]:
+        bases = {"value_basis": self.phi_func, "policy_basis": self.psi_func}
+        Wc, Wa = self._learn([log], self.q_func, self.R, stop_thres, max_iter, **bases)
+        gains = Wa.reshape(*self._input_shape(), -1)
+        self._finish(lambda x: gains @ flat(self.psi_func(x)))
+        return Wc, Wa
 
 
 @cache

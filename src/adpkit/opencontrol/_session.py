@@ -1,5 +1,6 @@
 """What both controllers do: explore, learn from the log, and run on under the result."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from adpkit._logs.log import Log
 from adpkit._model.problem import Problem
 from adpkit.opencontrol._systems import Refusal, System
 
+Law = Callable[[Array], Any]
 _LOG_TOLERANCE = 1e-10
 _CONTINUATION_STEPS = 30  # They come before the policy iterations that max_iter counts.
 
@@ -22,13 +24,35 @@ def default_noise(t: float) -> float:
     return 2 * np.sin(100 * t)
 
 
-class Session:
+class Session(ABC):
     """``t_plot``, shape (k,), and ``x_plot``, shape (k, n), hold the last run: exploration, then the result."""
 
     def __init__(self, system: System, log_dir: str) -> None:
         if not isinstance(system, System):
             raise InputError(f"system must be an LTI or a NonLin, not {type(system).__name__}.")
         self.system, self.log_dir = system, log_dir
+
+    def offPolicy(self, stop_thres: float = 1e-3, max_iter: int = 30, viz: bool = True) -> tuple[Array, Array]:
+        """Explore once under the first policy, and learn. Returns ``K`` and ``P``, or ``Wc`` and ``Wa``.
+
+        Parameters
+        ----------
+        stop_thres : float
+            The policy's relative change at which iteration ends; at most 0.001 is used.
+        max_iter : int
+            The most policy iterations.
+        viz : bool
+            Has no effect.
+        """
+        self._restart()
+        return self._adopt(self._explore(self._first_policy()), stop_thres, max_iter)
+
+    @abstractmethod
+    def _first_policy(self) -> Law: ...
+
+    @abstractmethod
+    def _adopt(self, log: Log, stop_thres: float, max_iter: int) -> tuple[Array, Array]:
+        """Learn from ``log``, run on under the result, and return its weights."""
 
     def _set_exploration(self, data_eval: float, num_data: int, explore_noise: Callable[[float], Any]) -> None:
         self.data_eval, self.num_data = as_positive(data_eval, "data_eval"), int(as_positive(num_data, "num_data"))
@@ -42,7 +66,7 @@ class Session:
     def _extend(self, t: Array, x: Array) -> None:
         self.t_plot, self.x_plot = np.r_[self.t_plot, t[1:]], np.vstack([self.x_plot, x[1:]])
 
-    def _explore(self, policy: Callable[[Array], Any]) -> Log:
+    def _explore(self, policy: Law) -> Log:
         """The next batch. The input is integrated with the state, which spares calling the script at each sample."""
         system, start, (n, m) = self.system, self.t_plot[-1], self.system.dimension
         noise, rates = lru_cache(1)(self.explore_noise), np.empty(n + m)  # The integrator asks twice at each time.
@@ -72,7 +96,7 @@ class Session:
         except LearningError as error:
             raise Refusal(error.reason, f"{error} Raise num_data, or enrich explore_noise.", error.partial) from None
 
-    def _finish(self, policy: Callable[[Array], Any]) -> None:
+    def _finish(self, policy: Law) -> None:
         """Run the learned policy for the rest of ``t_sim``, if it holds the origin."""
         system, (start, stop) = self.system, (self.t_plot[-1], self.system.t_sim[1])
 
