@@ -63,6 +63,35 @@ def test_a_fitted_model_moves_the_target_a_little_but_not_far():
     assert refusal.value.reason == "infeasible_target"
 
 
+@pytest.mark.parametrize(
+    ("g", "limits", "target", "expected"),
+    [
+        ([[1, -1]], [(0, 5), (0, 5)], [2], [2, 0]),
+        ([[1, -1]], [(0, 5), (0, 5)], [-3], [0, 3]),
+        ([[1, 1, 1]], [(-1, 1), (-2, 2), (-9, 9)], [5.5], [1, 2, 2.5]),
+        ([[1, 2, 3]], None, [14], [1, 2, 3]),
+        ([[1, -1, 0], [0, 0, 1e-4]], [(0, 5), (0, 5), (-9, 9)], [2, 3e-4], [2, 0, 3]),
+        ([[1, -1, 0, 1], [0, 0, 1, 1]], [(0, 5)] * 4, [-2, 1], [0, 2, 1, 0]),
+    ],
+)
+def test_spare_inputs_share_the_steady_input_within_their_limits(g, limits, target, expected):
+    n, m = np.shape(g)
+    plant = adp.Plant(lambda x: -x, lambda x: g, states=n, inputs=m)
+    problem, _ = resolve_target(plant, adp.Problem(1, 1, [(-1, 1)] * n, setpoint=target, input_limits=limits))
+    assert ErrorDynamics.of(plant, problem).linearise().ud == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_heater_and_a_cooler_hold_either_side_but_no_more_than_they_can():
+    room = adp.Plant(lambda x: -x, lambda x: [[1, -1]], states=1, inputs=["heat", "cool"])
+    problem = adp.Problem(1, 1, [(-1, 1)], setpoint=[2], input_limits=[(0, 5)] * 2, targets=[(-3, 3)])
+    controller = adp.solve(room, problem)
+    for target, held in (2, [2, 0]), (-3, [0, 3]):
+        run = adp.simulate(room, controller, [target - 1], 20, xd0=[target])
+        assert [*run.x[-1], *run.u[-1]] == pytest.approx([target, *held], abs=1e-6)
+    with pytest.raises(adp.InputError, match="beyond the limits"):
+        resolve_target(room, problem.replace(setpoint=[6]))
+
+
 def test_the_steady_input_is_zero_where_g_vanishes():
     plant = adp.Plant(lambda x: -x, lambda x: x, states=2, inputs=1)
     assert ErrorDynamics.of(plant, adp.Problem(**GOOD)).linearise().ud == 0

@@ -9,12 +9,10 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._errors import InputError
 from adpkit._model import greedy
+from adpkit._model.allocation import allocate
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 from adpkit._native.function import Function
-
-_RIDGE = 1e-12  # Keeps the steady input finite where g loses rank.
-_TINY = 1e-30  # And where g vanishes. It is a normal number in single precision too.
 
 
 class Linear(NamedTuple):
@@ -46,14 +44,11 @@ class ErrorDynamics:
         """The input that comes nearest to keeping the plant on the target; the cheapest, if several do."""
         xd = ca.SX(xd)
         wanted = (self.problem.target_rate(xd) if xd_dot is None else xd_dot) - self.f(xd)
-        rows, columns = (
-            ca.diag(ca.SX(1 / self.problem.scale)),
-            ca.diag(ca.SX(self.problem.input_scale(self.m))),
-        )
-        gain = rows @ self.g(xd) @ columns
-        gram = gain.T @ gain
-        ridge = (_RIDGE * ca.trace(gram) + _TINY) * ca.SX.eye(self.m)
-        return columns @ greedy.solve_definite(gram + ridge, gain.T @ (rows @ wanted))
+        rows, sizes = ca.diag(ca.SX(1 / self.problem.scale)), self.problem.input_scale(self.m)
+        columns = ca.diag(ca.SX(sizes))
+        # Under a discount the steady input is never applied by itself, so the limits do not bear on it.
+        limits = np.tile([-np.inf, np.inf], (self.m, 1)) if self.problem.discount else self.problem.limits(self.m)
+        return columns @ allocate(rows @ self.g(xd) @ columns, rows @ wanted, limits / sizes[:, None])
 
     def free_input(self, xd: ca.SX, xd_dot: ca.SX | None = None) -> ca.SX:
         """The input that costs nothing: the steady input, or zero under a discount."""

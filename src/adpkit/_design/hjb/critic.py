@@ -76,7 +76,8 @@ def describe(trial: Trial, critic: Sparse, gain: Array) -> tuple[str, ...]:
     value, *inputs = linear_equations(task.plant, task.regulator.P, gain)
     lines = [value + f" + ({critic.text(0, names)})" * bool(critic.terms)]
     for i, (line, size) in enumerate(zip(inputs, task.problem.input_scale(task.m), strict=True)):
-        lines.append(line + f" + {size:.4g} ({policy.polynomial.text(i, names)})" * bool(policy.polynomial.terms))
+        correction = policy.polynomial.text(i, names)
+        lines.append(line + f" + {size:.4g} ({correction})" * (correction != "0"))
     for i in sorted({*critic.used, *policy.polynomial.used}):
         lines.append(
             f"{names[i]} = {variables.meanings[i]} / {variables.sizes[i]:.4g}, clipped to ±{policy.bounds[i]:.3g}"

@@ -72,5 +72,5 @@ def _targets(task: Task, count: int, seed: int) -> Array:
     if problem.is_fixed or problem.discount:
         return targets
     steady = evaluate(task.steady, task.xd, targets)
-    is_held = ((steady >= task.limits[:, 0]) & (steady <= task.limits[:, 1])).all(1, keepdims=True)
+    is_held = (np.abs(steady - steady.clip(*task.limits.T)) <= task.limit_tolerance).all(1, keepdims=True)
     return np.where(is_held, targets, problem.target)

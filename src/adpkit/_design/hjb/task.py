@@ -92,6 +92,11 @@ class Task:
         return float((evaluate(speed, x, states) / self.problem.scale).mean())
 
     @cached_property
+    def limit_tolerance(self) -> Array:
+        """A steady input this near to a limit rests on it, but for rounding."""
+        return 1e-6 * self.problem.input_scale(self.m)
+
+    @cached_property
     def untraced(self) -> bool:
         return any(part.untraced for part in (self.plant.f, self.plant.g, self.problem.q, self.problem.R))
 

@@ -62,7 +62,7 @@ def _targets(task: Task, points: Array) -> Iterator[Variable]:
     low, high = points[:, task.n :].min(0), points[:, task.n :].max(0)
     for i in np.flatnonzero(high - low > 1e-6 * task.problem.scale).tolist():
         middle = (low[i] + high[i]) / 2
-        yield Variable(f"({error_names(task.plant.states)[task.n + i]} {-middle:+.4g})", task.xd[i] - middle, 0)
+        yield Variable(f"({error_names(task.plant.states)[task.n + i]} {0 - middle:+.4g})", task.xd[i] - middle, 0)
 
 
 def _nonlinearities(task: Task) -> Iterator[Variable]:
@@ -104,7 +104,7 @@ def _bends(task: Task) -> Iterator[Variable]:
     """Soft signs of LQR's input where it meets its limits, and of the errors."""
     pushes = ca.DM(task.regulator.K) @ task.e
     for i, room in enumerate(np.abs(task.limits - task.linear.ud[:, None]).T.min(0).tolist()):
-        if 0 < room < np.inf:
+        if task.limit_tolerance[i] < room < np.inf:
             yield Variable(f"soft((K e)[{i}] / {2 * room:.4g})", _soft(pushes[i] / (2 * room)), 1)
     if task.regulator.refusal:  # Without LQR the best policy is seldom smooth at the target.
         yield from (Variable(f"|{error.meaning}|", ca.fabs(error.value), 1) for error in _errors(task))
