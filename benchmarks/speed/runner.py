@@ -66,7 +66,8 @@ class Runner:
         return python
 
     def _run(self, *command: Any) -> str:
-        variables = {**os.environ, "PYTHONPATH": str(ROOT), "MPLBACKEND": "agg"}
+        paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])  # It may say which adpkit to measure.
+        variables = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "MPLBACKEND": "agg"}
         done = subprocess.run(command, cwd=self.scratch, env=variables, capture_output=True, text=True)
         if done.returncode:
             print(done.stderr, file=sys.stderr)

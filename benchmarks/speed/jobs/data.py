@@ -47,7 +47,8 @@ def log(name: str, rows: int, noise: float, size: Sequence[int] = ()) -> str:
     other = source.log(seed=_SEED + 1)
     extras = {"other_x": other.x, "other_u": other.u, "other_rates": source.plant.rate(other.x, other.u)}
     linear, t = _linear(source), np.arange(rows) / 100
-    np.savez(path, name=name, size=np.array(size, int), t=t, x=x, u=u, Q=linear.Q, R=linear.R, **extras)
+    weights = {"Q": (linear.Q + linear.Q.T) / 2, "R": linear.R}  # python-control allows no rounding in the symmetry.
+    np.savez(path, name=name, size=np.array(size, int), t=t, x=x, u=u, **weights, **extras)
     return path
 
 
