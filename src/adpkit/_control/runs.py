@@ -15,7 +15,7 @@ from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 from adpkit._native.function import Function
-from adpkit._native.kernel import Kernel, padded
+from adpkit._native.kernel import Kernel, aligned, padded
 
 MAX_DELAY_PERIODS = 100_000
 
@@ -46,6 +46,7 @@ class World:
         self.is_still = not (moving or scheduled or problem.reference)
         self.charged = charged
         problem.check_sizes(plant.n, plant.m)
+        self.integrated = plant.n + 1 + bool(problem.discount) if self.is_still else 2 * plant.n + 2  # Rows.
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -60,7 +61,8 @@ class World:
         xd_dot = slope if self.scheduled else problem.target_rate(target)
         if self.charged:
             running = weight * ErrorDynamics.of(plant, problem).running_cost(x - target, target, u, xd_dot)
-        return [x, xd, cost, weight, u, slope], [rate(x, u), xd_dot, running, -problem.discount * weight]
+        rates = ca.vertcat(rate(x, u), running, -problem.discount * weight, xd_dot)
+        return [x, cost, weight, xd, slope, u], [rates[: self.integrated]]
 
     def handle(self, columns: int) -> int:
         return self.kernel.handle(columns)
@@ -132,38 +134,45 @@ class Runs:
         )
         n, m, own = plant.n, plant.m, len(stepper.memory)
         self.width = 2 * n + 1 + m + sum(int(np.prod(shape)) for shape in stepper.signals.values())
+
+        def rows(*shape: int) -> Array:
+            return aligned(np.zeros((*shape, len(columns))))
+
         self._memory = memory = integrate.Memory(
-            state=np.zeros((3 * n + 2 + m, len(columns))),
-            alive=np.ones(len(columns)),
-            sent=np.zeros((periods + 2, m, len(columns))),
-            loop_in=np.zeros((own + stepper.measured + 2 * n + 2, len(columns))),
-            loop_out=np.zeros((own + self.width - 2 * n, len(columns))),
+            state=rows(3 * n + 2 + m),
+            alive=aligned(np.ones(len(columns))),
+            sent=rows(periods + 2, m),
+            loop_in=rows(own + stepper.measured + 2 * n + 2),
+            loop_out=rows(own + self.width - 2 * n),
             step=np.array([dt], float),
-            trial=np.empty((3 * n + 2 + m, len(columns))),
-            rates=np.empty((5, 2 * n + 2, len(columns))),
-            work=np.empty((2, len(columns))),
+            trial=rows(3 * n + 2 + m),
+            rates=rows(5, world.integrated),
+            work=rows(2),
         )
-        memory.state[:n], memory.state[n : 2 * n], memory.state[2 * n + 1] = x0[columns].T, xd0[columns].T, 1
+        memory.state[:n], memory.state[n + 1], memory.state[n + 2 : 2 * n + 2] = x0[columns].T, 1, xd0[columns].T
         memory.loop_in[:own], memory.loop_in[-2:] = stepper.memory[:, None], np.c_[[True, world.scheduled]]
         if plant.delay:
             memory.sent[:] = world.resting_input(xd0[columns].T)
 
+    def new_table(self, samples: int, runs: int) -> Array:
+        """Shape (samples, runs, width). In memory the runs lie side by side, as they are computed."""
+        return np.empty((samples, self.width, runs)).swapaxes(1, 2)
+
     def advance(self, steps: int, every: int = 1, added: Array | None = None, targets: Array | None = None) -> Array:
         """Run on, giving a table for ``Record.split``. Rows of ``targets`` are ``[xd, xd_dot]``."""
-        table = np.empty((-(-steps // every), self.count, self.width))
+        table = self.new_table(-(-steps // every), self.count)
         self.advance_into(table, 0, steps, every, added, targets)
         return table
 
     def advance_into(
         self, table: Array, column: int, steps: int, every: int, added: Array | None, targets: Array | None
     ) -> None:
-        """The same, into the first rows of a C-ordered ``table``, from ``column`` on."""
+        """The same, into the first rows of a `new_table`, from ``column`` on."""
         shape = (steps * self._noise.any(), len(self._noise), len(self._memory.alive))
         noise = self._rng.standard_normal(shape) * self._noise[:, None]
         schedules = (np.empty((0, 0)) if rows is None else np.array(rows, order="C") for rows in (added, targets))
-        integrate.advance(
-            self._setup, self._memory, self.steps, steps, every, noise, *schedules, table, column, self.count
-        )
+        place = table.swapaxes(1, 2), column, self.count
+        integrate.advance(self._setup, self._memory, self.steps, steps, every, noise, *schedules, *place)
         self.steps += steps
 
     def loop_arguments(self, run: int) -> Array:
@@ -177,5 +186,6 @@ class Runs:
     @property
     def now(self) -> Array:
         """A row ``[x, xd, cost]`` for each run."""
-        rows = self._memory.state[: 2 * self.world.plant.n + 1, : self.count].T
+        n = self.world.plant.n
+        rows = self._memory.state[[*range(n), *range(n + 2, 2 * n + 2), n], : self.count].T
         return np.where(self.alive[:, None], rows, np.nan)

@@ -2,10 +2,10 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,8 @@ def simulate(
     every = _thinning(every, steps, len(starts), 2 * n + m + 1)
     kept = np.r_[np.arange(0, steps, every), steps]
 
-    world = World(plant, problem, moving=xd0 is not None, scheduled=targets is not None)
+    built_in = plant.f, plant.g, problem.q, problem.R, problem.reference, problem.discount, *problem.target
+    world = _world(plant, problem, xd0 is not None, targets is not None, built_in)
     width = _SIDE_BY_SIDE if isinstance(runnable, Controller) else 1
     firsts, chunk = range(0, len(starts), width), every * max(1, _CHUNK // every)
 
@@ -170,7 +171,7 @@ def simulate(
         for wave in range(0, len(firsts), threads * _GROUPS_A_THREAD):
             groups = {first: begin(first) for first in firsts[wave : wave + threads * _GROUPS_A_THREAD]}
             if not wave:
-                table, shapes = np.empty((len(kept), len(starts), groups[0].width)), groups[0].stepper.signals
+                table, shapes = groups[0].new_table(len(kept), len(starts)), groups[0].stepper.signals
             for step in range(0, steps, chunk):
                 list((pool.map if threads > 1 else map)(partial(advance, step), groups))
             for first, runs in groups.items():
@@ -178,6 +179,12 @@ def simulate(
     record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m)
     signals = _named(record.signals, shapes)
     return Simulation(kept * dt, record.x, record.xd, record.u, record.cost, signals, plant.states, plant.inputs)
+
+
+@lru_cache(maxsize=4)
+def _world(plant: Plant, problem: Problem, moving: bool, scheduled: bool, built_in: Hashable) -> World:
+    """Kept, since compiling takes longer than most runs. ``built_in`` is what a user might change in place."""
+    return World(plant, problem, moving=moving, scheduled=scheduled)
 
 
 def _threads(world: World, runnable: Runnable, groups: int) -> int:

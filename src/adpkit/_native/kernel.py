@@ -2,11 +2,12 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import Any
 
 import casadi as ca
+import llvmlite.binding
 import numpy as np
 
 from adpkit._arrays import Array
@@ -14,7 +15,7 @@ from adpkit._native.callback import raise_pending
 from adpkit._native.llvm import compile_code, lower, unpacker, vector_form
 from adpkit._native.tape import Tape, joined, record
 
-LANES = 4
+LANES, WIDE_LANES = 4, 8
 # Twice the lanes run a fifth faster and take twice as long to compile: worth it for short arithmetic in a long loop.
 _WIDE_FROM_COLUMNS, _WIDE_UP_TO_NODES = 128, 600
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
@@ -22,9 +23,24 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 _NOTHING = np.empty(0)
 
 
+@cache
+def has_wide_registers() -> bool:
+    """Whether one of this processor's registers holds ``WIDE_LANES`` numbers."""
+    return bool(llvmlite.binding.get_host_cpu_features().get("avx512f"))
+
+
 def padded(count: int) -> int:
     """The fewest columns, at least ``count``, that a kernel can take."""
     return count if count == 1 else -(-count // LANES) * LANES
+
+
+def aligned(value: Any) -> Array:
+    """A copy that starts a cache line, so that no vector of a kernel straddles two."""
+    value = np.asarray(value)
+    room = np.empty(value.size + 7)
+    copy = room[-room.ctypes.data // 8 % 8 :][: value.size].reshape(value.shape)
+    copy[...] = value
+    return copy
 
 
 class Routine:
@@ -75,7 +91,7 @@ class Kernel:
     def handle(self, count: int) -> int:
         """For a compiled loop, which calls it many times."""
         is_wide = count >= _WIDE_FROM_COLUMNS and self._is_short
-        return (self._compiled(2 * LANES) if is_wide else self.routine(count)).handle
+        return (self._compiled(WIDE_LANES) if is_wide else self.routine(count)).handle
 
     @cached_property
     def _is_short(self) -> bool:

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, register_jitable
 
 from adpkit._arrays import Array, as_array
 from adpkit._errors import InputError
-from adpkit._native.kernel import Kernel
+from adpkit._native.kernel import Kernel, aligned
 
 _PLACE = np.dtype([("address", np.int64), ("rows", np.int64), ("columns", np.int64)])
 
@@ -82,14 +82,6 @@ def symbols(values: Mapping[str, Any]) -> dict[str, ca.SX]:
     return {name: ca.SX.sym(name, *(np.shape(value) or (1,))) for name, value in values.items()}
 
 
-def _aligned(value: Any) -> Array:
-    """A copy that starts a cache line, so that no vector of four straddles two."""
-    room = np.empty(np.size(value) + 7)
-    copy = room[-room.ctypes.data // 8 % 8 :][: np.size(value)].reshape(np.shape(value))
-    copy[...] = value
-    return copy
-
-
 class Memory:
     """``shared`` and ``kept`` are what has been learned, and ``fixed`` holds constants and room to work in.
 
@@ -108,7 +100,7 @@ class Memory:
         self.flat = np.concatenate([np.ravel(value) for value in shared.values()], dtype=float)
         parts = np.split(self.flat, np.cumsum([np.size(value) for value in shared.values()]))
         self._arrays = {name: part.reshape(np.shape(shared[name])) for name, part in zip(shared, parts, strict=False)}
-        self._arrays |= {name: _aligned(value) for name, value in {**kept, **fixed}.items()} | {"flat": self.flat}
+        self._arrays |= {name: aligned(value) for name, value in {**kept, **fixed}.items()} | {"flat": self.flat}
         self.records = np.zeros(1, record)
         for name in record.names or ():
             if name in kernels:
