@@ -146,3 +146,27 @@ def test_states_in_another_order_are_refused_but_other_names_are_not():
         adp.simulate(named("x2", "x1"), LINEAR, [1, 0], 0.1)
     assert adp.simulate(named("x0", "x1"), LINEAR, [1, 0], 0.1).cost == adp.simulate(STIFF, LINEAR, [1, 0], 0.1).cost
     assert adp.record(named("x2", "x1"), duration=1).states == ("x2", "x1")
+
+
+@pytest.mark.parametrize("text", ["12", b"12", "1"])
+def test_a_step_refuses_text(text):
+    for loop in LINEAR.start(), scalar(lambda x: -x).start():
+        with pytest.raises(adp.InputError, match="y must be numbers, not the text"):
+            loop.step(text)
+
+
+def test_a_step_takes_numbers_in_any_form():
+    packet = np.array([(7, [2, 300])], [("id", "u1"), ("y", "f8", 2)])  # Its floats are not aligned.
+    forms = [2, 300], np.array([2, 300], "f4"), np.array([2, 300], ">f8"), np.array([300.0, 0, 2])[::-2], packet["y"][0]
+    for y in forms:
+        assert LINEAR.start().step(y) == pytest.approx(-7)
+    assert scalar(lambda x: -x).start().step(3, xd=0) == pytest.approx(-3)
+
+
+def test_a_problem_changed_in_place_is_simulated_as_it_now_is():
+    law = scalar(lambda x: -x)
+    problem = law.problem.replace()
+    before = adp.simulate(INTEGRATOR, law, [1], 1, problem=problem).cost
+    problem.discount = 2.0
+    after = adp.simulate(INTEGRATOR, law, [1], 1, problem=problem).cost
+    assert before > after == adp.simulate(INTEGRATOR, law, [1], 1, problem=law.problem.replace(discount=2)).cost

@@ -1,5 +1,6 @@
 """The deployed loop as one expression graph, from which stepping, simulation, checks and C all come."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -7,6 +8,7 @@ from typing import Any
 
 import casadi as ca
 import numpy as np
+from numpy import asarray
 
 from adpkit._arrays import Array, as_vector
 from adpkit._errors import InputError
@@ -16,6 +18,7 @@ from adpkit._native.function import Function
 from adpkit._native.kernel import Routine
 
 _HUGE = 1e30  # Beyond any signal, and finite in single precision.
+_ALL, _FLOAT = slice(None), np.dtype(float)  # Made once, not at each step.
 
 
 class Status(IntEnum):
@@ -88,18 +91,63 @@ class Stepper:
     signals: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
+class Stepping:
+    """A stepper's routine, called from Python on one measurement at a time. ``name`` is the user's for ``y``.
+
+    It moves numbers by memoryviews, which take half the time of NumPy's indexing.
+    """
+
+    def __init__(self, stepper: Stepper, n: int, m: int, name: str) -> None:
+        own, signals = len(stepper.memory), sum(map(math.prod, stepper.signals.values()))
+        given, result = np.r_[stepper.memory, np.zeros(stepper.measured + 2 * n + 2)], np.zeros(own + m + 1 + signals)
+        self.memory, self.next_memory, self.u = given[:own], result[:own], result[own : own + m]
+        views: list[Any] = [part.data for part in np.split(given[own:], stepper.measured + n * np.arange(3))]
+        self._y, self._xd, self._xd_dot, self._given = views
+        self._status, self._name = result[own + m :].data, name
+        self._run = stepper.routine.bind(stepper.shared, given, result)
+
+    def run(self, y: Any, xd: Any, xd_dot: Any) -> float:
+        """Fill ``u`` and ``next_memory``, and return the status. A bad measurement raises."""
+        given = self._given
+        given[0] = 0.0 if xd is None else 1.0
+        given[1] = 0.0 if xd_dot is None else 1.0
+        try:  # A memoryview takes only its very shape, so this is the check too.
+            self._y[_ALL] = asarray(y, _FLOAT)
+            if xd is not None:
+                self._xd[_ALL] = asarray(xd, _FLOAT)
+            if xd_dot is not None:
+                self._xd_dot[_ALL] = asarray(xd_dot, _FLOAT)
+        except (TypeError, ValueError):
+            self._fill_with_care(y, xd, xd_dot)
+        self._run()
+        raise_pending()
+        status = self._status[0]
+        if status and status == Status.BAD_MEASUREMENT:
+            raise self.refusal("must be finite", y, xd, xd_dot)
+        return status
+
+    def refusal(self, cause: str, y: Any, xd: Any, xd_dot: Any) -> InputError:
+        name = self._name
+        return InputError(
+            f"{name}, xd and xd_dot {cause}: {name} = {y}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor."
+        )
+
+    def _fill_with_care(self, y: Any, xd: Any, xd_dot: Any) -> None:
+        for view, value, name in (self._y, y, self._name), (self._xd, xd, "xd"), (self._xd_dot, xd_dot, "xd_dot"):
+            if isinstance(value, str | bytes):
+                raise InputError(f"{name} must be numbers, not the text {value!r}; parse it first.")
+            if value is not None or view is self._y:
+                asarray(view)[:] = as_vector(value, name, len(view))
+
+
 class Loop:
     """A running controller, with its memory. ``Controller.start`` makes one from its loop's ``graph``."""
 
     def __init__(self, graph: LoopGraph) -> None:
-        sizes, kernel = graph.step.sizes, graph.step.kernel
-        self._in, self._out = np.zeros(kernel.size_in), np.zeros(kernel.size_out)
-        self.memory, self._y, self._xd, self._xd_dot, self._given = np.split(self._in, np.cumsum(sizes[:-1]))
-        self._next_memory, self._u = self._out[: sizes[0]], self._out[sizes[0] : -1]
-        self.memory[:] = graph.memory
-        self._flags = False, False
-        self._kernel = kernel  # Owns the code.
-        self._run = kernel.routine(1).bind(np.empty(0), self._in, self._out)
+        own, _, n, *_ = graph.step.sizes
+        self._stepping = stepping = Stepping(graph.stepper(1), n, graph.step.shape[0] - own - 1, "y")
+        self.memory, self._u = stepping.memory, stepping.u
+        self._memory, self._next_memory = stepping.memory.data, stepping.next_memory.data
 
     def step(self, y: Any, xd: Any = None, xd_dot: Any = None) -> Array:
         """The input to hold for the next period, shape (m,).
@@ -116,29 +164,7 @@ class Loop:
         InputError
             If a value is not finite. The loop's memory stays as it was.
         """
-        fill(self._y, y, "y")
-        flags = xd is not None, xd_dot is not None
-        if flags != self._flags:
-            self._given[:] = self._flags = flags
-        if xd is not None:
-            fill(self._xd, xd, "xd")
-        if xd_dot is not None:
-            fill(self._xd_dot, xd_dot, "xd_dot")
-        self._run()
-        if self._out.item(-1):
-            raise_pending()
-            cause = "must be finite" if self._out[-1] == Status.BAD_MEASUREMENT else "are too far from the region"
-            raise InputError(f"y, xd and xd_dot {cause}: y = {y}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor.")
-        self.memory[...] = self._next_memory
+        if self._stepping.run(y, xd, xd_dot):
+            raise self._stepping.refusal("are too far from the region", y, xd, xd_dot)
+        self._memory[_ALL] = self._next_memory
         return self._u.copy()
-
-
-def fill(buffer: Array, value: Any, name: str) -> None:
-    """Copy a vector in, quickly if it is right. A scalar or a shorter vector must not broadcast."""
-    try:
-        if len(value) == len(buffer):
-            buffer[...] = value
-            return
-    except (TypeError, ValueError):
-        pass
-    buffer[:] = as_vector(value, name, len(buffer))

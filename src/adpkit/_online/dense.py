@@ -23,15 +23,16 @@ def dot(a: Array, b: Array, count: int) -> float:
 
 
 @inner
-def add_dots(target: Array, rows: Array, values: Array, count: int) -> None:
-    """Add to each entry its row's product with ``values``. Four rows share a pass, which saves loads."""
+def add_dots(target: Array, rows: Array, values: Array, weights: Array, count: int) -> None:
+    """Add to each entry its row's weighted product with ``values``. Four rows share a pass, which saves loads."""
     out_of_line()
     last = len(target) - 1
     for i in range(0, len(target), 4):
         a, b, c, d = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
         p = q = r = s = 0.0
         for k in range(count):
-            p, q, r, s = p + a[k] * values[k], q + b[k] * values[k], r + c[k] * values[k], s + d[k] * values[k]
+            value = values[k] * weights[k]
+            p, q, r, s = p + a[k] * value, q + b[k] * value, r + c[k] * value, s + d[k] * value
         for k in range(min(4, len(target) - i)):
             target[i + k] += (p, q, r, s)[k]
 

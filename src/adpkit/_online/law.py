@@ -1,7 +1,7 @@
 """What a learner needs of its law."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import casadi as ca
@@ -52,6 +52,13 @@ class Law(ABC):
     @abstractmethod
     def data_check(self, memory: Memory) -> Check:
         """Whether the data pin the model down, and the model fits them."""
+
+    def state(self, memory: Memory) -> dict[str, Array]:
+        """What has been learned, as vectors to save."""
+        return memory.state()
+
+    def restore(self, memory: Memory, state: Mapping[str, Any]) -> None:
+        memory.restore(state)
 
     def alternatives(self, memory: Memory) -> list[Plant]:
         """Other models that the data allow, if the law can tell."""

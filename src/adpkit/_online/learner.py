@@ -7,18 +7,15 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._control.controller import Controller
-from adpkit._control.loop import Stepper, fill
-from adpkit._errors import InputError
+from adpkit._control.loop import Stepper, Stepping
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.problem import Problem
-from adpkit._native.callback import raise_pending
 from adpkit._native.kernel import Routine
 from adpkit._online.gainless.law import GainlessLaw
 from adpkit._online.gains import ActorCritic
 from adpkit._online.law import Law
 from adpkit._online.memory import Memory
 from adpkit._online.published.law import PublishedLaw
-from adpkit._online.sensing import BAD_MEASUREMENT
 from adpkit._online.settings import Settings, checked_settings
 from adpkit._online.snapshot import snapshot
 
@@ -119,13 +116,10 @@ class OnlineLearner:
             settings.states,
             settings.inputs,
         )
-        n, m = settings.n, settings.m
-        arguments, self._out = np.zeros(3 * n + 2), np.zeros(m + 1 + int(self._memory["signal_count"]))
-        self._x, self._xd, self._xd_dot, self._given = np.split(arguments, [n, 2 * n, 3 * n])
-        self._u, self._status, self._flags = self._out[:m], self._out[m:].data, (False, False)
-        self._routine = Routine(law.entry.address, (law, self._memory))
-        self._shared = self._memory.records.view(np.float64)
-        self._run = self._routine.bind(self._shared, arguments, self._out)
+        routine, shared = Routine(law.entry.address, (law, self._memory)), self._memory.records.view(np.float64)
+        self._stepper = Stepper(routine, np.empty(0), settings.n, shared, self._shapes)
+        self._stepping = Stepping(self._stepper, settings.n, settings.m, "x")
+        self._u = self._stepping.u
 
     def step(self, x: Any, xd: Any = None, xd_dot: Any = None) -> Array:
         """Learn from one measurement, and return the input to hold for the next period, shape (m,).
@@ -144,20 +138,7 @@ class OnlineLearner:
         InputError
             If a value is not finite. The learner stays as it was.
         """
-        fill(self._x, x, "x")
-        flags = xd is not None, xd_dot is not None
-        if flags != self._flags:
-            self._given[:] = self._flags = flags
-        if xd is not None:
-            fill(self._xd, xd, "xd")
-        if xd_dot is not None:
-            fill(self._xd_dot, xd_dot, "xd_dot")
-        self._run()
-        raise_pending()
-        if self._status[0] == BAD_MEASUREMENT:
-            raise InputError(
-                f"x, xd and xd_dot must be finite: x = {x}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor."
-            )
+        self._stepping.run(x, xd, xd_dot)
         return self._u.copy()
 
     def restart(self) -> None:
@@ -225,20 +206,20 @@ class OnlineLearner:
 
     def to_state(self) -> dict[str, Any]:
         """The whole learner as plain data, its problem and engine functions. ``save`` writes this."""
-        return {**self.settings.to_dict(), "learned": self._memory.state()}
+        return {**self.settings.to_dict(), "learned": self._law.state(self._memory)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "OnlineLearner":
         """The learner that gave ``state``. It goes on exactly as that one would have."""
         learner = cls.__new__(cls)
         learner._attach(_law_for(Settings.from_dict(state)))
-        learner._memory.restore(state["learned"])
+        learner._law.restore(learner._memory, state["learned"])
         return learner
 
     def stepper(self, columns: int) -> Stepper:
         """For ``simulate``, which starts a new run."""
         self.restart()
-        return Stepper(self._routine, np.empty(0), self.problem.n, self._shared, self._shapes)
+        return self._stepper
 
     @property
     def _shapes(self) -> dict[str, tuple[int, ...]]:

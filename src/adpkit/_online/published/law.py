@@ -1,25 +1,26 @@
 """The published law's equations as kernels, numbered as in the paper, and its first memory."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
-from adpkit._arrays import Array
+from adpkit._arrays import Array, as_array
 from adpkit._control.report import Check
 from adpkit._errors import InputError, Reason
 from adpkit._logs.log import Log
 from adpkit._logs.windows import window_blocks
 from adpkit._model.dynamics import ErrorDynamics
 from adpkit._native.function import Function
-from adpkit._native.kernel import LANES, Kernel, padded
+from adpkit._native.kernel import LANES, WIDE_LANES, Kernel, has_wide_registers, padded
 from adpkit._online import terms
 from adpkit._online.gains import RATES, ActorCritic
 from adpkit._online.law import Law
 from adpkit._online.memory import Memory, entry_point, symbols
 from adpkit._online.published import stack, step
+from adpkit._online.published.features import hoisted
 from adpkit._online.sensing import Sensing, window_levels
 from adpkit._online.settings import Settings
 
@@ -31,14 +32,6 @@ _MOST_MISFIT = 0.1
 @functools.cache
 def _entry() -> Any:
     return entry_point(step.step, step.RECORD)
-
-
-def _hoisted(whole: ca.SX, point: ca.SX) -> tuple[ca.SX, list[ca.SX], list[ca.SX]]:
-    """``whole`` in new symbols, those symbols, and the functions of ``point`` alone that they stand for."""
-    if Function(ca.symvar(whole), whole).untraced:  # CasADi cannot take apart what calls back into Python.
-        stand_in = ca.SX.sym("point", point.numel())
-        return ca.substitute(whole, point, stand_in), [stand_in], [point]
-    return ca.extract_parametric(ca.cse(whole), point, {"extract_trivial": True})
 
 
 class PublishedLaw(Law):
@@ -55,7 +48,9 @@ class PublishedLaw(Law):
         self.shared = symbols(shared) | {"carried": self.sensing.carried}
         self.rates = dict(zip(RATES, ca.vertsplit(self.shared["rates"]), strict=True))
         self.dynamics = ErrorDynamics(self.f, self.g, m, settings.problem)
-        self.first_memory = self._first_memory(shared)
+        self._acting, self._slopes = self._acting_slopes()
+        kernels, self._of_point = self._kernels()
+        self.first_memory = self._first_memory(shared, kernels)
 
     def f(self, x: ca.SX) -> ca.SX:
         return self.shared["drift"].T @ self.drift.function(x)
@@ -74,6 +69,25 @@ class PublishedLaw(Law):
 
     def points(self, memory: Memory) -> Array:
         return memory["features"][-2 * self.settings.n :, : int(memory["count"])].T.copy()
+
+    def state(self, memory: Memory) -> dict[str, Array]:
+        """Of the features only the points are saved, so that a file does not depend on what is hoisted."""
+        rows, columns = 2 * self.settings.n, padded(int(memory["count"]) + 1)
+        points = {"features": memory["features"][-rows:, :columns], "spare": memory["spare"][-rows:]}
+        return memory.state() | {name: values.flatten() for name, values in points.items()}
+
+    def restore(self, memory: Memory, state: Mapping[str, Any]) -> None:
+        rows, count = 2 * self.settings.n, int(memory["count"])
+
+        def points(name: str, columns: int) -> Array:
+            values = as_array(state.get(name, ()), f"The learner's {name}")
+            if values.size < rows * columns or values.size % columns:
+                raise InputError(f"The learner's {name} holds {values.size} numbers, not {rows * columns}.")
+            return values.reshape(-1, columns)[-rows:].T  # Some files hold other features above the points.
+
+        features = self._weighted_features(memory["features"][0], points("features", padded(count + 1))[:count])
+        spare = self._features(points("spare", memory["spare"].shape[1]))
+        memory.restore({**state, "features": features, "spare": spare})
 
     def data_check(self, memory: Memory) -> Check:
         rank = memory["history_rank"][0]
@@ -101,21 +115,20 @@ class PublishedLaw(Law):
         omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
         rate = ca.dot(self.shared["critic"], omega)
         delta, push = rate + self.dynamics.running_cost(e, xd, u), (u - self.dynamics.free_input(xd)) * rate
-        return ca.densify(ca.vertcat(omega, weight, delta, push))
+        return ca.densify(ca.vertcat(omega, weight * delta, weight * push))
 
-    def _normalised(self, omega: ca.SX, weight: ca.SX, parts: ca.SX) -> list[ca.SX]:
+    def _inverse_rho(self, omega: ca.SX) -> ca.SX:
         """A kernel of its own: joined to the Bellman terms, it is one long chain that the processor waits on."""
         gamma = self.shared["gamma"]
         folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
-        inverse_rho = 1 / (1 + ca.dot(omega, folded @ omega))
-        share = weight * inverse_rho
-        return [inverse_rho, share, share * parts]
+        return 1 / (1 + ca.dot(omega, folded @ omega))
 
     def _adaptation(self, sums: ca.SX) -> list[ca.SX]:
         """A period of equations 9, 11 and 10. The last two are slowed where a full step would overshoot."""
         rates, dt = self.rates, self.settings.dt
         critic, actor, gamma = (self.shared[name] for name in ("critic", "actor", "gamma"))
-        gradient, push, normalised = ca.horzsplit(sums.T)
+        (gradient, pushes, normalised), push = ca.horzsplit(sums.T), ca.SX.zeros(critic.shape)
+        push[self._acting] = pushes[: len(self._acting)]
         pull = -rates["eta_a1"] * (actor - critic) - rates["eta_a2"] * actor - push / 2
         along = gamma @ normalised
         shrink = dt * rates["eta_c1"] / ca.fmax(1, 2 * dt * rates["eta_c1"] * ca.dot(normalised, along))
@@ -158,51 +171,55 @@ class PublishedLaw(Law):
             "carried": self.sensing.first,
         }
 
+    def _acting_slopes(self) -> tuple[list[int], Function]:
+        """The value terms whose rates the input enters, and their rows of ``grad(sigma) g``, an input at a time."""
+        e, xd = (ca.SX.sym(name, self.settings.n) for name in ("e", "xd"))
+        slopes = ca.sparsify(ca.jacobian(self.value.function(e, xd), e) @ self.g(e + xd))
+        acting = sorted(set(slopes.row()))
+        return acting, Function([e, xd], ca.vec(slopes[acting, :]))
+
     def _kernels(self) -> tuple[dict[str, Kernel], Function]:
-        """The kernels, and the parts of the Bellman terms that depend on a point alone, to be computed once."""
+        """The kernels, and a point's features: its slopes, what the Bellman terms need of it, and itself."""
         n, sensing, shared = self.settings.n, self.sensing, list(self.shared.values())
         e, xd, weight = ca.SX.sym("e", n), ca.SX.sym("xd", n), ca.SX.sym("weight")
-        rest, features, parts = _hoisted(self._bellman_terms(e, xd, weight), ca.vertcat(e, xd))
-        slopes = ca.vec(ca.jacobian(self.value.function(e, xd), e) @ self.g(e + xd))
-        features, parts = [ca.SX.sym("slopes", slopes.numel()), *features], [slopes, *parts]
-        of_point = Function([e, xd], ca.vertcat(*parts))
+        rest, features, parts = hoisted(self._bellman_terms(e, xd, weight), ca.vertcat(e, xd))
+        of_point = Function([e, xd], ca.vertcat(self._slopes(e, xd), *parts, e, xd))
+        features = [ca.SX.sym("slopes", self._slopes.shape[0]), *features, e, xd]
         now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
         sensed = sensing.outputs(self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], now)
         size = len(self.value.names)
         sums, omega, change = ca.SX.sym("sums", 3, size), ca.SX.sym("omega", size), ca.SX.sym("change", size)
-        raw = [omega, weight, ca.SX.sym("parts", 1 + self.settings.m)]
         theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
         return {
             "sense": Kernel(sensing.arguments, sensed, shared),
             "bellman": Kernel([weight, *features], [rest], shared),
-            "normalise": Kernel(raw, self._normalised(*raw), shared),
+            "normalise": Kernel([omega], [self._inverse_rho(omega)], shared),
             "move": Kernel([omega], [ca.dot(change, omega) ** 2], [change]),
             "adapt": Kernel([sums], self._adaptation(sums), shared),
             "identify": Kernel([theta, estimate], self._identifier(theta, estimate), shared),
-        }, Function([e, xd], ca.vertcat(*parts, e, xd))
+        }, of_point
 
-    def _first_memory(self, shared: dict[str, Array]) -> Memory:
-        settings, gains, (kernels, of_point) = self.settings, self.gains, self._kernels()
+    def _first_memory(self, shared: dict[str, Array], kernels: dict[str, Kernel]) -> Memory:
+        settings, gains = self.settings, self.gains
         n, p, size = settings.n, len(self.drift.names), len(self.value.names)
         points = settings.points
         if points is None:
             points = terms.region_points(settings, max(_FEWEST_POINTS, _POINTS_PER_TERM * size), settings.seed)
-        count, columns = len(points), padded(len(points) + 1)
+        count, columns = len(points), -(-(len(points) + 1) // WIDE_LANES) * WIDE_LANES
         # The column after the points is for the plant's own state; any more are padding, with no weight.
         weights = np.r_[np.full(count, gains.eta_c2 / count), gains.eta_c1, np.zeros(columns - count - 1)]
-        features = terms.values_at(of_point, *np.hsplit(points[np.arange(columns) % count], 2)).T
         spare = terms.region_points(settings, 2 * count + 1, settings.seed + 1)
         kept = {
             "estimate": np.zeros(n),
             "stack": np.zeros((gains.stack_size, p + n)),
-            "features": np.vstack([weights, features]),
-            "spare": terms.values_at(of_point, *np.hsplit(spare, 2)).T,
+            "features": self._weighted_features(weights, points),
+            "spare": self._features(spare),
             **self.sensing.kept(gains.window),
             **dict.fromkeys(["stored", "drawn", "redraws"], 0),
         }
         room = {
-            "terms": (size + 2 + settings.m, columns),
-            "shares": (3 + settings.m, columns),
+            "terms": (size + 1 + settings.m, columns),
+            "inverse_rho": columns,
             "scaled": columns,
             "sums": (3, size),
             "trial": kernels["adapt"].size_out,
@@ -218,16 +235,24 @@ class PublishedLaw(Law):
             "levels": window_levels(gains.window),
             **self.sensing.room(kernels["sense"]),
             "count": count,
+            "acting": len(self._acting),
             "dt": settings.dt,
             "gamma_max": gains.gamma_max,
             "stack_threshold": self._stack_threshold(),
             "points_threshold": -1.0 if gains.points_threshold is None else gains.points_threshold,
             "signal_count": sum(shared[name].size for name in self.signals),
         }
-        # Wide lanes would leave the quadratic form in rho short of registers.
-        widths = {"bellman": columns, "move": columns, "normalise": LANES}
+        # Wide lanes in narrow registers would leave the quadratic form in rho short of them.
+        widths = {"bellman": columns, "move": columns, "normalise": columns if has_wide_registers() else LANES}
         handles = {name: (kernel, widths.get(name, 1)) for name, kernel in kernels.items()}
         return Memory(step.RECORD, shared, kept, fixed, handles)
+
+    def _features(self, points: Array) -> Array:
+        """A column for each row ``[e, xd]``."""
+        return terms.values_at(self._of_point, *np.hsplit(points, 2)).T
+
+    def _weighted_features(self, weights: Array, points: Array) -> Array:
+        return np.vstack([weights, self._features(points[np.arange(len(weights)) % len(points)])])
 
     def _stack_threshold(self) -> float:
         if self.gains.stack_threshold is not None:

@@ -19,12 +19,12 @@ from adpkit._online.sensing import fail, sense, window_mean
 
 RECORD = record_type(
     arrays=sensing.ARRAYS + "drift estimate critic actor gamma history_rank points_rank ready stack stack_gram "
-    "stack_moment stack_work whitened levels row features spare terms shares sums trial identified system gram "
+    "stack_moment stack_work whitened levels row features spare terms inverse_rho sums trial identified system gram "
     "work scaled",
-    numbers=sensing.NUMBERS + "stored drawn redraws count dt gamma_max stack_threshold points_threshold signal_count",
+    numbers=sensing.NUMBERS + "stored drawn redraws count acting dt gamma_max stack_threshold points_threshold "
+    "signal_count",
     kernels="sense bellman normalise move identify adapt",
 )
-_INVERSE_RHO, _WEIGHT, _DELTA, _PUSH = range(4)  # The rows of ``shares``.
 _WATCH_EVERY = 50  # Periods between looks at the points' rank.
 _BISECTIONS = 20
 _LOST_RANK = 1e-9  # Of the trace.
@@ -45,14 +45,14 @@ def step(table: Any, records: Any, points: Any, out: Any, count: int) -> None:
 @inner
 def _learn(m: Any) -> None:
     now, features = vector(m.extras), matrix(m.features)
-    n, count = m.estimate.columns, int(m.count)
+    count = int(m.count)
     if m.streak == 1:
         put(vector(m.estimate), 1.0, vector(m.carried))
     if m.streak > m.levels.columns:
         window_mean(matrix(m.ring), m.steps, vector(m.levels), vector(m.row))
         offer(m, vector(m.row))
-    for i in range(len(features) - 2 * n - 1):
-        features[i + 1, count] = now[i + 1]
+    for i in range(1, len(features)):
+        features[i, count] = now[i]
     _extrapolate(m)
     if m.steps % _WATCH_EVERY == 1:
         _watch_points(m)
@@ -71,21 +71,21 @@ def _learn(m: Any) -> None:
 
 @inner
 def _extrapolate(m: Any) -> None:
-    """``terms`` gets omega, the weight, delta and mu omega' Wc; ``shares`` gets them normalised by rho."""
+    """``terms`` gets omega, and then delta and mu omega' Wc times the point's weight."""
     call(m.bellman, vector(m.flat), vector(m.features), vector(m.terms), m.terms.columns)
-    call(m.normalise, vector(m.flat), vector(m.terms), vector(m.shares), m.terms.columns)
+    call(m.normalise, vector(m.flat), vector(m.terms), vector(m.inverse_rho), m.terms.columns)
 
 
 @inner
 def _adapt(m: Any) -> bool:
     """Fill ``trial`` with the critic's and the actor's changes, and the next gain matrix."""
-    omega, shares, sums, trial = matrix(m.terms), matrix(m.shares), matrix(m.sums), vector(m.trial)
-    slopes, size, count = matrix(m.features)[1:], m.critic.columns, int(m.count)
+    terms, inverse_rho, sums, trial = matrix(m.terms), vector(m.inverse_rho), matrix(m.sums), vector(m.trial)
+    slopes, size, count, acting = matrix(m.features)[1:], m.critic.columns, int(m.count), int(m.acting)
     for i in range(size):
-        sums[0, i], sums[1, i], sums[2, i] = 0.0, 0.0, omega[i, count] * shares[_INVERSE_RHO, count]
-    add_dots(sums[0], omega, shares[_DELTA], count + 1)
+        sums[0, i], sums[1, i], sums[2, i] = 0.0, 0.0, terms[i, count] * inverse_rho[count]
+    add_dots(sums[0], terms, terms[size], inverse_rho, len(inverse_rho))
     for j in range(int(m.inputs)):
-        add_dots(sums[1], slopes[j * size :], shares[_PUSH + j], count + 1)
+        add_dots(sums[1, :acting], slopes[j * acting :], terms[size + 1 + j], inverse_rho, len(inverse_rho))
     call(m.adapt, vector(m.flat), vector(m.sums), trial, 1)
     if _overshoots(m, trial[:size], sums[0]):
         _step_implicitly(m, trial[:size])
@@ -94,15 +94,21 @@ def _adapt(m: Any) -> bool:
 
 @inner
 def _overshoots(m: Any, change: Array, gradient: Array) -> bool:
-    call(m.move, change, vector(m.terms), vector(m.scaled), m.terms.columns)
-    curvature = dot(vector(m.scaled), matrix(m.shares)[_WEIGHT], int(m.count) + 1)
+    moves, inverse_rho, weights = vector(m.scaled), vector(m.inverse_rho), matrix(m.features)[0]
+    call(m.move, change, vector(m.terms), moves, len(moves))
+    curvature = 0.0
+    for k in range(len(moves)):
+        curvature += moves[k] * weights[k] * inverse_rho[k]
     return curvature > -_MOST_OVERSHOOT * dot(change, gradient, len(change))
 
 
 @inner
 def _step_implicitly(m: Any, change: Array) -> None:
     size, system, gamma = len(change), matrix(m.system), matrix(m.gamma)
-    _fill_gram(m, matrix(m.shares)[_WEIGHT], int(m.count) + 1)
+    shares, inverse_rho, weights = vector(m.scaled), vector(m.inverse_rho), matrix(m.features)[0]
+    for k in range(len(shares)):
+        shares[k] = weights[k] * inverse_rho[k]
+    _fill_gram(m, shares, len(shares))
     for i in range(size):
         for j in range(size):
             system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
@@ -141,19 +147,17 @@ def _is_frozen(m: Any) -> bool:
 @inner
 def _fill_gram(m: Any, weights: Array, count: int) -> None:
     """The weighted sum of ``omega omega'`` over the first ``count`` columns."""
-    omega, gram, scaled = matrix(m.terms), matrix(m.gram), vector(m.scaled)
+    omega, gram = matrix(m.terms), matrix(m.gram)
     clear(vector(m.gram))
     for i in range(len(gram)):
-        for k in range(len(scaled)):
-            scaled[k] = omega[i, k] * weights[k]
-        add_dots(gram[i, : i + 1], omega, scaled, count)
+        add_dots(gram[i, : i + 1], omega, omega[i], weights, count)
         for j in range(i):
             gram[j, i] = gram[i, j]
 
 
 @inner
 def _points_rank(m: Any) -> float:
-    _fill_gram(m, matrix(m.shares)[_INVERSE_RHO], int(m.count))
+    _fill_gram(m, vector(m.inverse_rho), int(m.count))
     return least_eigenvalue(matrix(m.gram), matrix(m.work), _BISECTIONS) / m.count
 
 
