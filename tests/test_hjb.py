@@ -82,6 +82,12 @@ def test_other_costs(changes):
     assert abs(gap_by_collocation(PENDULUM.plant, PENDULUM.problem.replace(**changes), PENDULUM.x0)) < 5e-3
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("changes", [{"region": [(-2, 0), (0, 3)]}, {"starts": [[0, 0], [-1.5, 1]]}])
+def test_a_start_may_lie_on_the_target(changes):
+    assert PENDULUM.gap(adp.solve(PENDULUM.plant, PENDULUM.problem.replace(**changes))) < 5e-3
+
+
 def test_limits_with_a_full_weight():
     plant = adp.Plant(lambda x: [x[1] - x[0] ** 3, np.sin(x[0])], lambda x: np.eye(2), states=2, inputs=2)
     problem = adp.Problem(10, [[1, 0.8], [0.8, 1]], [(-1, 1)] * 2, input_limits=[(-1.5, 1.5)] * 2)

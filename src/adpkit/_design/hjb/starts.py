@@ -37,6 +37,8 @@ class Starts:
             near += 0.03 * problem.scale * rng.standard_normal(near.shape)
             errors = np.vstack([given, near[len(given) :], rng.permutation(errors)[: count // 2] * 0.7])
             required = np.arange(count) < len(given)
+        # A one-sided region has a corner on the target, where a run has no cost to improve on.
+        errors[~errors.any(1)] = problem.region.mean(1)
         full = task.states_at(errors, _targets(task, count, seed))
         origin, order = task.states_at(np.zeros((1, task.n)), problem.target[None]), rng.permutation(count)
         return cls(full[order], origin, required[order], np.ones(count))
