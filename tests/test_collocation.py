@@ -35,3 +35,9 @@ def test_the_optimum_of_a_slow_loop_on_a_fast_reference():
     best = adp.optimum(plant, adp.Problem(Q=Q, R=1, region=[(-1, 1)] * 2, reference=sine), [1, 1])
     assert best.cost == pytest.approx(solve_continuous_are(A, B, Q, 1)[0, 0], rel=2e-4)
     np.testing.assert_allclose(best.xd[:, 1], np.cos(20 * best.t), atol=1e-3)
+
+
+def test_a_start_that_the_input_cannot_recover_from_is_named():
+    plant = adp.Plant(lambda x: [x[1], 9.8 * np.sin(x[0]) - x[1]], lambda x: [0, 1], states=2, inputs=1)
+    with pytest.raises(adp.LearningError, match="No path to the target"):
+        adp.optimum(plant, adp.Problem(Q=10, R=1, region=[(-1, 1)] * 2, input_limits=[(-1, 1)]), [1, 0])

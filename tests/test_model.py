@@ -2,6 +2,7 @@ import math
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -170,6 +171,19 @@ def test_a_scalar_input_acts_through_g():
         (lambda: adp.optimum(PENDULUM, adp.Problem(**GOOD), [1, 0], guess=np.sum), "from_function"),
         (lambda: adp.record(PENDULUM, dt=0.1, band=(1, 50)), "hold only 5"),
         (lambda: adp.tune(PENDULUM, adp.Problem(**GOOD), [1, 0], 1, law="published"), "ActorCritic"),
+        (lambda: adp.optimum(PENDULUM, adp.Problem(**GOOD), [1, 0], xd0=[0, 1]), "cannot hold"),
+        (lambda: adp.record(PENDULUM, duration=1e9), "shorten it"),
+        (lambda: adp.record(PENDULUM, excitation=np.sin, amplitude=3), "not both"),
+        (lambda: adp.record(PENDULUM, problem=adp.Problem(1, 1, [(-1, 1)])), "region has 1 rows"),
+        (lambda: adp.Sensor(0.01), "noise= by name"),
+        (lambda: adp.Plant(lambda x: x, lambda x: 1, states="u", inputs="u"), "repeats a name"),
+        (lambda: adp.Problem(**GOOD).replace(q=1), "no argument 'q'"),
+        (lambda: adp.Problem(**GOOD, setpoint=[1, None, None]), "2 entries"),
+        (lambda: resolve_target(PENDULUM, adp.Problem(**GOOD, setpoint={"angle": 1, 0: 2})), "twice"),
+        (lambda: adp.Polynomial(2, of=[]).names(2), "at least one"),
+        (lambda: adp.Polynomial(2, of=[0, "x1"]).names(2), "each once"),
+        (lambda: adp.Network(2, seed=-1).names(2), "seed"),
+        (lambda: adp.Log([0, 1], np.eye(2), [0, 0], angles=True), "angles"),
         (lambda: adp.Network(2.5).names(2), "whole number"),
     ],
 )
@@ -221,9 +235,16 @@ def test_a_number_is_a_state_of_one():
     assert adp.Plant(lambda x: -3 * x, lambda x: 1, states=1, inputs=1).f(2) == [-6]
 
 
-def test_a_reference_that_blows_up_is_refused():
+@pytest.mark.parametrize("h", [lambda xd: xd**2, lambda xd: xd, lambda xd: -np.sqrt(xd)])
+def test_a_reference_that_blows_up_is_refused(h):
     with pytest.raises(adp.InputError, match="without bound"):
-        adp.Reference(lambda xd: xd**2, [1]).path(np.ones(1))
+        adp.Reference(h, [1]).path(np.ones(1))
+
+
+def test_none_leaves_a_limit_or_a_state_open():
+    assert adp.Problem(**GOOD, input_limits=[(0, None), (None, 2)]).limits(2).tolist() == [[0, np.inf], [-np.inf, 2]]
+    for setpoint in {"angle": 0.3, "speed": None}, np.array([0.3, None]), pd.Series({"speed": 0, "angle": 0.3}):
+        assert resolve_target(PENDULUM, adp.Problem(**GOOD, setpoint=setpoint))[0].target == pytest.approx([0.3, 0])
 
 
 def test_the_input_weight_must_be_positive_at_every_target():

@@ -103,6 +103,24 @@ def test_refusals_are_value_errors():
         assert refusal.value.reason == "too_little_excitation"
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda lag: NonLinController(lag), "takes NonLin"),
+        (lambda lag: LTIController(NonLin(lag.rate, (1, 1))), "takes LTI"),
+        (lambda lag: NonLin(lag.rate, (1.5, 1)), "dimension"),
+        (lambda lag: NonLinController(NonLin(lag.rate, (1, 1))).setPolicyParam(u0=lambda x: [1, 2]), "u0"),
+        (lambda lag: LTIController(lag).setPolicyParam(num_data=0.5), "num_data"),
+        (lambda lag: lag.integrate([1, 2], 0, (0, 1)), "x0"),
+        (lambda lag: lag.integrate([1], [0, 1], (0, 1)), "u must have"),
+        (lambda lag: LTIController(lag).step([1], lambda t, x: 0, 1), "t_span"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(adp.InputError, match=message):
+        call(LTI([[-1]], [1]))
+
+
 def test_policy_that_cannot_stabilise_is_refused():
     controller = NonLinController(NonLin(lambda t, x, u: [x[0] + u], (1, 1)))
     controller.setPolicyParam(u0=lambda x: -3 * x, psi_func=lambda x: x**3, explore_noise=tones)

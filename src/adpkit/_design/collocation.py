@@ -90,6 +90,8 @@ def optimum(
     problem, _ = resolve_target(plant, problem)
     x0, tolerance = as_vector(x0, "x0", plant.n), as_positive(tolerance, "tolerance")
     xd0 = problem.target if xd0 is None else as_vector(xd0, "xd0", plant.n)
+    if problem.reference is None:
+        resolve_target(plant, problem.replace(setpoint=xd0))
     program = _Program(plant, problem, x0, xd0)
     horizon = _TIME_CONSTANTS / program.slowest
     best = program.first_guess(horizon, guess)
@@ -100,6 +102,12 @@ def optimum(
                 return best
             tick()
     message = f"The optimum ({best.cost:.6g}) still moves by {best.change:.1e} on the finest mesh. Raise tolerance."
+    first, last = np.linalg.norm([x0 - xd0, best.x[-1] - best.xd[-1]] / problem.scale, axis=1)
+    if not problem.discount and last > first / 10:
+        message = (
+            f"No path to the target was found: the best one ends at x = {best.x[-1]}. "
+            "Start nearer, widen input_limits, or give a controller that gets there as guess=."
+        )
     raise LearningError(Reason.NO_CONVERGENCE, message, {"optimum": best})
 
 

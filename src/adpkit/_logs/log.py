@@ -100,7 +100,7 @@ class Log:
 
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
         self._split(breaks)
-        listed = list(angles) if isinstance(angles, Mapping | np.ndarray) else angles
+        listed = [] if angles is None else [angles] if np.isscalar(angles) else list(angles)
         self.angles = as_names(listed, "angles", "x") if listed else ()
         for name in self.angles:
             self._unwrap(name, angles[name] if isinstance(angles, Mapping) else None)

@@ -35,6 +35,10 @@ class Sensor:
     noise: Any = 0.0
     quantum: Any = 0.0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.positions_only, bool | np.bool_):
+            raise InputError(f"positions_only must be True or False, not {self.positions_only!r}; give noise= by name.")
+
     def measured(self, n: int) -> int:
         return n // 2 if self.positions_only else n
 
@@ -117,6 +121,7 @@ class Plant:
     ) -> None:
         self.states, self.inputs = as_names(states, "states", "x"), as_names(inputs, "inputs", "u")
         self.n, self.m = len(self.states), len(self.inputs)
+        as_names(self.states + self.inputs, "The list of states and inputs", "")
         if max(self.n, self.m) > MAX_STATES:
             raise InputError(f"A plant has at most {MAX_STATES} states and inputs; reduce the model's order.")
         self.f = _OfState(trace(f, [self.n], (self.n,), "f"))

@@ -1,6 +1,5 @@
 """What the controller is to achieve."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -35,7 +34,7 @@ class Problem:
         A state to hold; by default the origin. States that a dict of names leaves out, or that
         are None in a list, are solved for.
     input_limits : array, shape (m, 2), optional
-        Hard limits on the whole input. Either end may be infinite.
+        Hard limits on the whole input. Either end may be infinite, or None.
     discount : float
         Above zero, the cost is weighted by ``exp(-discount t)`` and ``mu`` is the whole input.
     dt : float, optional
@@ -78,12 +77,12 @@ class Problem:
         self.n = len(self.region)
         self.scale: Array = np.abs(self.region).max(1)
         self.reference, self.setpoint = _reference(reference, setpoint, self.n), _setpoint(setpoint, self.n)
-        self.input_limits = None if input_limits is None else _box(input_limits, "input_limits", infinite=True)
+        self.input_limits = None if input_limits is None else _limits(input_limits)
         self.discount = as_positive(discount, "discount", or_zero=True)
         self.dt = None if dt is None else as_positive(dt, "dt")
         self.starts = None if starts is None else _starts(starts, self.n)
         self.targets = None if targets is None else _box(targets, "targets", rows=self.n, flat=True)
-        if integral not in (None, True, False):
+        if np.iterable(integral) or integral not in (None, True, False):
             raise InputError(f"integral must be True, False or None, not {integral!r}.")
         self.integral = integral
         errors = sampling.covering(self.region, 32)
@@ -96,6 +95,8 @@ class Problem:
 
     def replace(self, **changes: Any) -> "Problem":
         """A copy with other values for some arguments."""
+        if unknown := set(changes) - {*_SETTINGS, "Q", "R", "error_tolerance", "input_tolerance"}:
+            raise InputError(f"A Problem has no argument {min(unknown)!r}; see help(adpkit.Problem).")
         kept = {name: getattr(self, name) for name in _SETTINGS}
         kept["Q"] = self.q if changes.get("error_tolerance") is None else None
         kept["R"] = self.R if changes.get("input_tolerance") is None else None
@@ -185,6 +186,13 @@ def _box(value: Any, name: str, *, rows: int | None = None, infinite: bool = Fal
     return box
 
 
+def _limits(value: Any) -> Array:
+    ends = np.array(value, object)
+    if ends.shape[-1:] == (2,):
+        value = np.where(ends == np.array(None), [-np.inf, np.inf], ends)
+    return _box(value, "input_limits", infinite=True)
+
+
 def _region(value: Any) -> Array:
     if value is None:
         raise InputError("Give region: one (low, high) for each state's error.")
@@ -213,15 +221,17 @@ def _reference(reference: Any, setpoint: Any, n: int) -> Reference | None:
 
 
 def _setpoint(value: Any, n: int) -> Any:
-    if isinstance(value, list | tuple) and len(value) == n and any(entry is None for entry in value):
-        value = {i: entry for i, entry in enumerate(value) if entry is not None}
-    if isinstance(value, Mapping):
-        return {key: float(as_vector(entry, f"setpoint[{key!r}]", 1)[0]) for key, entry in value.items()}
+    is_named = hasattr(value, "items")  # A pandas Series goes by its labels too.
+    if is_named or (np.iterable(value) and any(entry is None for entry in value)):
+        if not is_named and len(value) != n:
+            raise InputError(f"setpoint must have {n} entries, one for each state, not {len(value)}.")
+        given = ((key, entry) for key, entry in (value.items() if is_named else enumerate(value)) if entry is not None)
+        return {key: float(as_vector(entry, f"setpoint[{key!r}]", 1)[0]) for key, entry in given}
     return None if value is None else as_vector(value, "setpoint", n).copy()
 
 
 def _starts(value: Any, n: int) -> Array:
-    starts = as_points(value, "starts", n).reshape(-1, n).copy()
+    starts = as_points(value, "starts", n).reshape(-1, n)
     if not starts.any():
         raise InputError("starts holds no error to settle from; give at least one row that is not zero.")
-    return starts
+    return starts[starts.any(1)]

@@ -17,6 +17,7 @@ _STEP = 0.1  # Radians of the fastest mode in a Runge-Kutta step.
 _MOST_STEPS, _MOST_FINE_STEPS = 20_000, 2_000_000
 _SCOUTING_STEPS = 300
 _BLOW_UP = 100  # The factor by which the rates grow, from the first half of those steps to the second.
+_GROWTH = 1e4  # And that by which the trajectory does, from the first half of its path to the second.
 _UNBOUNDED = "From initial, the reference grows without bound or leaves the domain of h; give an h that stays bounded."
 
 
@@ -107,7 +108,8 @@ class Reference:
         flat = times[np.argmax(met[:, -1] >= slowest / 2)]  # A ramp up to a level has no modes until it arrives.
         steps = min(int((flat + _TURNS * 2 * np.pi / slowest) / dt), _MOST_STEPS)
         path = np.vstack([self.initial, self._stepped(self.initial, np.full(steps, dt))])
-        if not np.isfinite(path).all():
+        early, late = (np.abs(half / scale).max(initial=0) for half in np.array_split(path, 2))
+        if not late < _GROWTH * (early + 1):
             raise InputError(_UNBOUNDED)
         return path
 

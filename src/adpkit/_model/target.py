@@ -71,7 +71,9 @@ def _requested(names: Sequence[str], problem: Problem, near: Array | None) -> tu
     for key, value in problem.setpoint.items():
         if key not in (*names, *range(problem.n)):
             raise InputError(f"setpoint names {key!r}, but the states are {list(names)}.")
-        i = names.index(key) if key in names else key
+        i = names.index(key) if key in names else int(key)
+        if given[i]:
+            raise InputError(f"setpoint gives {names[i]} twice, by name and by index; keep one.")
         target[i], given[i] = value, True
     return target, given
 

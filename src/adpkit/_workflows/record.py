@@ -18,6 +18,7 @@ from adpkit._model.sampling import check_seed
 from adpkit._model.target import resolve_target
 
 _TRIALS = 12
+_MOST_SAMPLES = 10**8
 _REACH = 1.0, 1.3  # The largest error that a default signal aims for, beside the region's size.
 
 
@@ -68,12 +69,16 @@ def record(
     <Log of 501 samples, step 0.01: states x1; inputs u1>
     """
     check_plant(plant)
+    if excitation is not None and (amplitude is not None or band is not None):
+        raise InputError("amplitude and band shape the default signal; give them or excitation, not both.")
     sized = amplitude is None and (problem is not None or isinstance(policy, Controller))
     check_seed(seed)
     start = None if x0 is None else as_vector(x0, "x0", plant.n)
     controller = _as_controller(plant, policy, _whole_problem(plant, policy, problem, start), dt)
     problem, dt, duration = controller.problem, controller.dt, as_positive(duration, "duration")
     start = problem.target if start is None else start
+    if duration / dt > _MOST_SAMPLES:
+        raise InputError(f"A duration of {duration:g} is over {_MOST_SAMPLES:.0e} steps of {dt:g}; shorten it.")
     band = _band(band, duration, dt)
 
     def run(signal: Any) -> Simulation:
@@ -106,6 +111,7 @@ def _measured(plant: Plant, run: Simulation, noise: Any, seed: int) -> Log:
 def _whole_problem(plant: Plant, policy: Any, problem: Problem | None, start: Array | None) -> Problem:
     if problem is not None:
         check_problem(problem)
+        problem.check_sizes(plant.n, plant.m)
         return resolve_target(plant, problem)[0] if problem.is_partial else problem
     if isinstance(policy, Controller):
         return policy.problem

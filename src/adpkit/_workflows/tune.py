@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adpkit._arrays import Array, as_points, as_positive
+from adpkit._arrays import Array, as_names, as_points, as_positive
 from adpkit._control.simulate import simulate
 from adpkit._errors import InputError, LearningError, Reason
 from adpkit._model import sampling
@@ -109,11 +109,12 @@ def tune(
     import pandas as pd
 
     check_plant(plant)
+    gains = as_names(gains, "gains", "")
     _check_search(law, gains, span, evaluations)
     sampling.check_seed(seed)
     settings = {"g": plant.g, "states": plant.states, "inputs": plant.inputs, "seed": seed, **settings}
     starts = as_points(x0, "x0", plant.n).reshape(-1, plant.n)
-    trial = _Trial(plant, problem, starts, duration, law or ActorCritic(), tuple(gains), noise, seed, settings)
+    trial = _Trial(plant, problem, starts, duration, law or ActorCritic(), gains, noise, seed, settings)
     initial_cost = trial(np.ones(len(gains)))  # Bad input is met here, where SciPy cannot reword the error.
     generations = evaluations // _POPULATION
     with pool(executor, workers, _POPULATION) as running, progress("Tuning", generations * _POPULATION) as tick:
@@ -185,8 +186,8 @@ def _check_search(law: Any, gains: Sequence[str], span: float, evaluations: int)
     known = dict.fromkeys((*GAINS, *RATES, "critic0", "actor0"))
     if not isinstance(law, ActorCritic | None):
         raise InputError(f"law must be an ActorCritic(...) to start from, not {type(law).__name__}.")
-    if not gains or len(set(gains)) < len(gains) or not set(gains) <= set(known):
-        raise InputError(f"gains must be a list of different names from {list(known)}, not {gains!r}.")
+    if not set(gains) <= set(known):
+        raise InputError(f"gains must be a list of names from {list(known)}, not {gains!r}.")
     if as_positive(span, "span") <= 1:
         raise InputError(f"span is a factor, so it must be above 1, not {span}.")
     if not isinstance(evaluations, int | np.integer) or evaluations < _POPULATION:

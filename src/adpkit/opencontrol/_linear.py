@@ -36,7 +36,7 @@ class LTIController(Session):
     """
 
     def __init__(self, system: LTI, log_dir: str = "results") -> None:
-        super().__init__(system, log_dir)
+        super().__init__(system, log_dir, LTI)
         self.model, self.A, self.B, self.dimension = system.model, system.A, system.B, system.dimension
         self.K0, self.Q, self.R = np.zeros(self.B.T.shape), *map(np.eye, self.dimension)
         self._set_exploration(0.1, 10, default_noise)

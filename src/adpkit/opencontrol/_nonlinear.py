@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adpkit._arrays import Array
+from adpkit._errors import InputError
 from adpkit._logs.log import Log
 from adpkit.opencontrol._session import Law, Session, default_noise
 from adpkit.opencontrol._systems import NonLin, flat
@@ -31,7 +32,7 @@ class NonLinController(Session):
     """
 
     def __init__(self, system: NonLin, log_dir: str = "results") -> None:
-        super().__init__(system, log_dir)
+        super().__init__(system, log_dir, NonLin)
         self.dot_x = system.dot_x
         self.setPolicyParam()
 
@@ -62,6 +63,8 @@ class NonLinController(Session):
         explore_noise : callable
             A function of time, added to ``u0(x)``.
         """
+        if not callable(u0) or np.size(u0(self.system.x0)) not in (1, self.system.dimension[1]):
+            raise InputError("u0 must be a function of the state that gives one value for each input.")
         self._set_exploration(data_eval, num_data, explore_noise)
         self.q_func, self.u0 = q_func or self.default_q_func, u0
         self.phi_func, self.psi_func = phi_func or self.default_phi_func, psi_func or self.default_psi_func

@@ -27,9 +27,9 @@ def default_noise(t: float) -> float:
 class Session(ABC):
     """``t_plot``, shape (k,), and ``x_plot``, shape (k, n), hold the last run: exploration, then the result."""
 
-    def __init__(self, system: System, log_dir: str) -> None:
-        if not isinstance(system, System):
-            raise InputError(f"system must be an LTI or a NonLin, not {type(system).__name__}.")
+    def __init__(self, system: System, log_dir: str, kind: type[System]) -> None:
+        if not isinstance(system, kind):
+            raise InputError(f"{type(self).__name__} takes {kind.__name__}(...), not {type(system).__name__}.")
         self.system, self.log_dir = system, log_dir
 
     def offPolicy(self, stop_thres: float = 1e-3, max_iter: int = 30, viz: bool = True) -> tuple[Array, Array]:
@@ -56,6 +56,8 @@ class Session(ABC):
 
     def _set_exploration(self, data_eval: float, num_data: int, explore_noise: Callable[[float], Any]) -> None:
         self.data_eval, self.num_data = as_positive(data_eval, "data_eval"), int(as_positive(num_data, "num_data"))
+        if not self.num_data:
+            raise InputError(f"num_data must be a count of at least 1, not {num_data!r}.")
         if not callable(explore_noise) or np.size(explore_noise(0.0)) not in (1, self.system.dimension[1]):
             raise InputError("explore_noise must be a function of time that gives one value for each input.")
         self.explore_noise = explore_noise

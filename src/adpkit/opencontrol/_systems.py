@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,9 @@ class System:
         t_eval : array, shape (k,), optional
             The times wanted, within ``t_span``.
         """
+        x0, t_span = self._checked(x0, t_span)
+        if np.size(u) not in (1, self.dimension[1]):
+            raise InputError(f"u must have one value for each of the {self.dimension[1]} inputs, not {np.size(u)}.")
         t = self.times(*t_span) if t_eval is None else as_array(t_eval, "t_eval")
         return t, self.solve(lambda time, x: self.rate(time, x, u), x0, np.r_[t_span[0], t])[1:]
 
@@ -72,17 +76,21 @@ class System:
         return rates
 
     def times(self, start: float, stop: float) -> Array:
-        steps = max(1, round((stop - start) / min(self.max_step, self.sample_time)))
+        steps = max(1, round(abs(stop - start) / min(self.max_step, self.sample_time)))
         if steps > _MOST_POINTS:
             raise InputError(f"The run has {steps:.1e} points; the limit is {_MOST_POINTS:.0e}. Lengthen max_step.")
         return np.linspace(start, stop, steps + 1)
 
     def run(self, rate: Callable[..., Any], x0: Any, t_span: tuple[float, float]) -> tuple[Array, Array]:
+        x0, t_span = self._checked(x0, t_span)
         t = self.times(*t_span)
         return t, self.solve(rate, x0, t)
 
-    def solve(self, rate: Callable[..., Any], x0: Any, t: Array, tolerance: float = PLOT_TOLERANCE) -> Array:
-        x0 = as_array(x0, "x0").ravel()
+    def _checked(self, x0: Any, t_span: Any) -> tuple[Array, tuple[float, float]]:
+        start, stop = as_vector(t_span, "t_span", 2)
+        return as_vector(as_array(x0, "x0").ravel(), "x0", self.dimension[0]), (start, stop)
+
+    def solve(self, rate: Callable[..., Any], x0: Array, t: Array, tolerance: float = PLOT_TOLERANCE) -> Array:
         options = {"rtol": tolerance, "atol": 1e-3 * tolerance * (np.abs(x0).max() or 1.0), "mxstep": 100_000}
         with warnings.catch_warnings(action="ignore", category=ODEintWarning), np.errstate(all="ignore"):
             x, log = odeint(rate, x0, t, hmax=_STEP_FREEDOM * self.max_step, tfirst=True, full_output=True, **options)
@@ -113,7 +121,11 @@ class NonLin(System):
     """
 
     def __init__(self, dot_x: Callable[..., Any], dimension: tuple[int, int]) -> None:
-        if not callable(dot_x) or np.shape(dimension) != (2,) or min(dimension) < 1:
+        if (
+            not callable(dot_x)
+            or np.shape(dimension) != (2,)
+            or not all(isinstance(k, Integral) and k > 0 for k in dimension)
+        ):
             raise InputError("NonLin takes a function dot_x(t, x, u), and dimension = (states, inputs).")
         self.dot_x, self.dimension = dot_x, dimension
         self.setSimulationParam()

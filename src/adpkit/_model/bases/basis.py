@@ -54,11 +54,13 @@ class Variables:
 
     def select(self, of: Selection) -> Terms:
         """The variables that ``of`` names or numbers; by default the first group."""
-        keys = range(self.groups[0].numel()) if of is None else [of] if isinstance(of, str | int) else of
+        keys: Any = range(self.groups[0].numel()) if of is None else [of] if np.ndim(of) == 0 else of
         for key in keys:
             if key not in (*self.names, *range(len(self.names))):
                 raise InputError(f"A basis asks for {key!r}, but the variables are {list(self.names)}.")
         picks = [self.names.index(key) if isinstance(key, str) else int(key) for key in keys]
+        if not 0 < len(picks) == len(set(picks)):
+            raise InputError(f"A basis's of= must name at least one variable, and each once, not {of!r}.")
         return Terms(ca.vertcat(*self.groups)[picks], [self.names[i] for i in picks])
 
 

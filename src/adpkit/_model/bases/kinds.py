@@ -14,6 +14,7 @@ from adpkit._arrays import as_array, as_names, as_points
 from adpkit._errors import InputError
 from adpkit._model.bases.basis import Basis, Selection, Terms, Variables
 from adpkit._model.bases.text import monomial_name
+from adpkit._model.sampling import check_seed
 
 MAX_TERMS = 20_000
 
@@ -141,6 +142,7 @@ class Network(Basis):
     def expand(self, variables: Variables) -> Terms:
         if not (isinstance(self.neurons, int | np.integer) and 0 < self.neurons <= MAX_TERMS):
             raise InputError(f"neurons must be a whole number from 1 to {MAX_TERMS}, not {self.neurons!r}.")
+        check_seed(self.seed)
         values, names = variables.select(self.of)
         z = ca.vertcat(1, values / _sizes(self.scale, "scale", len(names)))
         inner = np.random.default_rng(self.seed).normal(size=(self.neurons, z.numel())) / np.sqrt(z.numel())
