@@ -224,6 +224,37 @@ def test_remedies_are_given_as_flags():
     )
 
 
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Give either time= (a column) or dt= (the period).", "Give either --time (a column) or --dt (the period)."),
+        ("Try a shorter dt, or integral=True.", "Try a shorter --period, or --integral."),
+        ('Use precision="double", or give discount=.', 'Use --precision "double", or give --discount.'),
+    ],
+)
+def test_each_period_and_switch_has_its_own_flag(message, expected):
+    assert in_shell_terms(message) == expected
+
+
+def test_a_range_may_be_open():
+    chosen = settings.gather({"config": None, "input_limits": "0:,:-2,3"})
+    assert chosen["problem"]["input_limits"] == [[0, np.inf], [-np.inf, -2], [-3, 3]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--input-limits 0,100", "a range is low:high"),
+        ("--period 0", "--period must be"),
+        ("-Q '1 0'", "as -Q."),
+        ("-o run.csv/rig.json", "run.csv is a file, not a folder"),
+    ],
+)
+def test_a_slip_in_a_flag_is_named(run, flags, message):
+    code, printed = run(f"learn run.csv -c rig.toml {flags}")
+    assert code == 2 and message in printed
+
+
 def test_an_input_is_safe_under_another_name(run):
     Path("link.json").hardlink_to("run.csv")
     code, text = run("learn run.csv -c rig.toml -o link.json --force")

@@ -136,6 +136,8 @@ class _Balance:
 
 def _fault(plant: Plant, problem: Problem, balance: _Balance, targets: Array, tolerance: float) -> str | None:
     goal = "follow the reference" if problem.reference else "hold the set-point"
+    if problem.reference is None and problem.setpoint is None:
+        goal += ", which is the origin unless setpoint= gives another"
     imbalance = balance.imbalance(targets)
     if imbalance.max() > tolerance:
         k, i = np.unravel_index(np.argmax(imbalance), imbalance.shape)

@@ -17,8 +17,9 @@ DONE, BAD_INPUT, REFUSED = 0, 2, 3
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _ARGUMENT = re.compile(
     r"(?<=[ (])(time_unit|time|states|positions|inputs|angles|sheet|decimal|encoding|region|setpoint|starts|targets"
-    r"|input_limits|delay|dt(?== in place| \(the period))=(\[\(.*?\)\]|\{.*?\}|[\"'].*?[\"']|)"
+    r"|input_limits|delay|dt|discount|integral|precision)=(?:True|(\[\(.*?\)\]|\{.*?\}|[\"'].*?[\"']|))"
 )
+_PERIOD = re.compile(r"\b(shorten|shorter|longer) dt\b")  # The problem's; --dt is the log's.
 _WHERE_THE_SIGNAL_IS = re.compile(r" The signal is in this error's \.partial\S*")
 
 
@@ -57,11 +58,11 @@ def report_data(report: "Report") -> dict[str, Any]:
 
 def in_shell_terms(message: str) -> str:
     """With the library's arguments spelled as flags."""
-    return _ARGUMENT.sub(_as_flag, _WHERE_THE_SIGNAL_IS.sub("", message))
+    return _ARGUMENT.sub(_as_flag, _PERIOD.sub(r"\1 --period", _WHERE_THE_SIGNAL_IS.sub("", message)))
 
 
 def _as_flag(found: re.Match[str]) -> str:
-    name, value = found.groups()
+    name, value = found.groups("")
     if value.startswith("["):
         value = ",".join(":".join(pair) for pair in re.findall(r"\((.*?), (.*?)\)", value))
     elif value.startswith("{"):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -110,7 +111,10 @@ def _problem(chosen: dict[str, Any], log: "Log") -> "adpkit.Problem":
         problem = adpkit.Problem(**chosen)
         problem.check_sizes(len(log.states), len(log.inputs))
     except InputError as error:
-        raise InputError(f"{error} {signals}") from None
+        message = str(error)
+        if message.startswith(("region", "input_limits", "targets")):
+            message += " In a flag, a range is low:high, and commas separate the signals."
+        raise InputError(f"{re.sub('^dt ', '--period ', message)} {signals}") from None
     return problem
 
 

@@ -27,6 +27,8 @@ def check_outputs(outputs: dict[str, Path], inputs: Iterable[Path | None], force
                     f"{path} is {role} of this command, so the {kind} cannot go there. Choose another name."
                 )
         taken[path] = f"the {kind}"
+        if blocker := next((folder for folder in path.parents if os.path.isfile(folder)), None):
+            raise InputError(f"{blocker} is a file, not a folder, so the {kind} cannot go in it. Choose another place.")
         if not os.path.exists(path):
             continue
         if not os.path.isfile(path):

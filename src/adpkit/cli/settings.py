@@ -30,9 +30,12 @@ def _numbers(text: str) -> Any:
 
 
 def _ranges(text: str) -> list[list[float]]:
-    """``low:high`` for each signal, where ``3`` stands for ``-3:3``."""
-    ends = [[float(end) for end in part.split(":", 1)] for part in text.split(",")]
-    return [pair if len(pair) == 2 else [-pair[0], pair[0]] for pair in ends]
+    """``low:high`` for each signal, where ``3`` stands for ``-3:3``, and an end that is left out is open."""
+    parts = (part.partition(":") for part in text.split(","))
+    return [
+        [float(first or "-inf"), float(last or "inf")] if colon else [0 - float(first), float(first)]
+        for first, colon, last in parts
+    ]
 
 
 def _rows(text: str) -> list[list[float]]:
@@ -143,20 +146,22 @@ def gather(flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     settings = {}
     for section, known in _SECTIONS.items():
         typed = {key: flags.get(setting.parameter(key)) for key, setting in known.items()}
-        given = {key: _parsed(key, known[key].kind, value) for key, value in typed.items() if value is not None}
+        given = {key: _parsed(key, known[key], value) for key, value in typed.items() if value is not None}
         replaced = {key for rivals in _RIVALS if rivals & set(given) for key in rivals}
         kept = {key: value for key, value in document.get(section, {}).items() if key not in replaced}
         settings[section] = kept | given
     return settings
 
 
-def _parsed(key: str, kind: _Kind, value: Any) -> Any:
+def _parsed(key: str, setting: _Setting, value: Any) -> Any:
+    kind = setting.kind
     if kind.parse is None:
         return value
     try:
         return json.loads(value) if isinstance(value, str) and value.startswith("[") else kind.parse(value)
     except ValueError:
-        raise InputError(f"Cannot read {value!r} as --{key.replace('_', '-')}. Write it like {kind.example}.") from None
+        name = setting.flags[0] if setting.flags else f"--{key.replace('_', '-')}"
+        raise InputError(f"Cannot read {value!r} as {name}. Write it like {kind.example}.") from None
 
 
 def _read(path: Path) -> dict[str, Any]:
