@@ -155,6 +155,12 @@ def test_a_growing_mode_out_of_reach_is_named():
         design(plant, adp.Problem(1, 1, [(-1, 1)] * 2))
 
 
+def test_a_car_that_cannot_move_sideways_is_told_so():
+    steering = adp.Plant(lambda x: 0 * x, lambda x: [[np.cos(x[2]), 0], [np.sin(x[2]), 0], [0, 1]], states=3, inputs=2)
+    with pytest.raises(adp.LearningError, match=r"no input reaches the mode at 0 \(in x2\)"):
+        adp.solve(steering, adp.Problem(1, 1, [(-0.3, 0.3)] * 3))
+
+
 @settings(max_examples=4)
 @given(st.sampled_from(["pendulum", "van_der_pol"]), st.lists(st.floats(-3, 3), min_size=5, max_size=5))
 def test_units_change_no_gap(name, powers):

@@ -85,7 +85,10 @@ def _check_finite(plant: Plant, problem: Problem, target: Array) -> None:
     for name, function in ("f", plant.f), ("g", plant.g):
         bad = ~np.isfinite(function.graph(states.T).full().T.reshape(len(states), -1)).all(1)
         if bad.any():
-            raise InputError(f"{name} is NaN or infinite at x = {states[bad][0]}; mend it, or shrink the region.")
+            raise InputError(
+                f"{name} is NaN or infinite at x = {states[bad][0]}; mend it, shrink the region, or move the "
+                f"target from {target} with setpoint=."
+            )
 
 
 class _Balance:

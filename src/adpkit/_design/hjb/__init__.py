@@ -37,6 +37,8 @@ def design(
     if problem.dt and not task.period and _hold_loss(held_out) * problem.dt**2 > _COARSE_LOSS:
         held = train(Task(plant, problem, held=True), value_basis, _continuous_law(trial), seed)
         trial, held_out = held if held[1].starts.shortfall <= held_out.starts.shortfall else (trial, held_out)
+    if task.regulator.refusal and np.isinf(held_out.rollout.costs[held_out.starts.required]).mean() > 0.5:
+        raise task.regulator.refusal  # It names the mode, where the checks would blame the period or the gain.
     if not len(held_out.rollout.runs):
         return lqr_controller(plant, problem)  # The checks will say why it does not settle.
     controller = _controller(trial, held_out, seed)
