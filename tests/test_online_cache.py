@@ -18,7 +18,8 @@ for law in sys.argv[1:]:
 
 def test_laws_cached_by_two_processes_work_together_in_either_order(tmp_path):
     def run(*laws):
-        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        # Numba spells a set of flags into its symbols, so only processes that order sets alike can clash.
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": "0"}
         return subprocess.check_output([sys.executable, "-c", SCRIPT, *laws], env=variables, text=True)
 
     published, default = run("published"), run("default")
