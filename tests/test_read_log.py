@@ -108,6 +108,16 @@ def test_variants_combine_wherever_the_blocks_end(tmp_path_factory, separator, m
         assert_clean(read(tmp_path_factory.mktemp("log"), content))
 
 
+def test_a_block_that_is_read_in_parts_keeps_its_rows_and_line_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_PART", 700)
+    assert_clean(read(tmp_path, edited(300, f"# A remark\n\n{LINES[300]}")))
+    log = read(tmp_path, edited(400, "4.0,0.1"))
+    assert_clean(log, np.arange(ROWS) != 400)
+    assert "line 402" in log.notes[0]
+    with pytest.raises(InputError, match="line 502, column 2"):
+        read(tmp_path, edited(500, "5.0,oops,1,2"))
+
+
 def write_hdf5_mat(path):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name in NAMES:

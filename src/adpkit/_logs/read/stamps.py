@@ -62,6 +62,7 @@ class Clock:
             return cells.cast(pa.duration("ns")).cast(pa.int64()).to_numpy()
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Not ISO 8601, or not in this zone form.
+                cells[:1].cast(pa.timestamp("ns", zone))  # Arrow is slow to refuse a whole column.
                 return cells.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy()
         return self._parse(cells.cast(pa.string()))
 

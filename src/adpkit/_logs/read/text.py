@@ -29,6 +29,7 @@ from adpkit._logs.read.table import Block
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 17
 _FIRST_BLOCK = 1 << 13  # Read row by row, to learn the decimal mark.
+_PART = 1 << 16
 _SEPARATORS = ";\t,| "
 _SPACED_NAME = re.compile(r'"([^"]*)"|(\S+(?:\s+\[[^\]]*\]|\s+\([^)]*\))?)')
 _SPACED_STAMP = re.compile(r"(?<=[-/.]\d\d)[ \t]+(?=\d\d?:\d\d)|(?<=[-/.]\d{4})[ \t]+(?=\d\d?:\d\d)")
@@ -74,9 +75,21 @@ class TextTable(Sheet):
                 whole, count = f"{whole}{last}\n", count + 1
             whole = _SPACED_STAMP.sub("T", whole) if self._joins_stamps else whole
             whole = _squeezed(whole) if self.separator == " " else whole
-            regular = line > self.layout.first_line and self._regular(whole, range(line, line + count), columns)
-            yield regular or self.gather(self._rows(whole, line), columns)
+            yield from self._parsed(whole, range(line, line + count), columns)
             line += count
+
+    def _parsed(self, text: str, lines: range, columns: list[int]) -> Iterator[Block]:
+        """Irregular text is tried again in parts, so that a stray comment slows only the rows around it."""
+        if lines.start > self.layout.first_line and (regular := self._regular(text, lines, columns)):
+            yield regular
+        # A cell in quotes may span lines, and an open decimal mark is best judged on the whole.
+        elif '"' in text or not self.numbers.decimal or len(parts := _parts(text)) < 4:
+            yield self.gather(self._rows(text, lines.start), columns)
+        else:
+            for part in parts:
+                count = part.count("\n")
+                yield from self._parsed(part, lines[:count], columns)
+                lines = lines[count:]
 
     def _check_header(self) -> None:
         """More names than cells may mean that a name holds the separator, which would shift the names after it."""
@@ -174,6 +187,16 @@ class TextTable(Sheet):
             return is_number(cells[-1] + "0")
         *lengths, length = (len("".join(_FRACTION.findall(row[-1]))) for row in [*rows, cells])
         return len(rows) >= SAMPLE_LINES // 4 and length < 2 * min(lengths) - max(lengths)
+
+
+def _parts(text: str) -> list[str]:
+    """Cut at the first line end after each ``_PART`` characters."""
+    parts, start = [], 0
+    while start < len(text):
+        end = text.find("\n", start + _PART) + 1 or len(text)
+        parts.append(text[start:end])
+        start = end
+    return parts
 
 
 def _layout(head: list[str], separator: str, wanted: Sequence[str]) -> Layout | None:
