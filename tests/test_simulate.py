@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -170,3 +171,12 @@ def test_a_problem_changed_in_place_is_simulated_as_it_now_is():
     problem.discount = 2.0
     after = adp.simulate(INTEGRATOR, law, [1], 1, problem=problem).cost
     assert before > after == adp.simulate(INTEGRATOR, law, [1], 1, problem=law.problem.replace(discount=2)).cost
+
+
+def test_threads_may_share_a_controller():
+    points = np.random.default_rng(0).normal(size=(4, 5000, 2))
+    with ThreadPoolExecutor(4) as pool:
+        inputs = list(pool.map(lambda rows: [LINEAR(x) for x in rows], points))
+    np.testing.assert_allclose(inputs, -points @ K.T, atol=1e-12)
+    with pytest.raises(adp.InputError, match="x holds nan"):
+        LINEAR(np.array([0, np.nan]))

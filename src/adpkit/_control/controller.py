@@ -1,11 +1,13 @@
 """What every route returns."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import casadi as ca
+import numpy as np
 
 from adpkit._arrays import Array, as_names, as_points, as_positive
 from adpkit._control.loop import Loop, LoopBody, LoopGraph, Stepper
@@ -108,7 +110,10 @@ class Controller:
 
     def __call__(self, x: Any, xd: Any = None) -> Array:
         """The whole input, limits applied: ``x`` of shape (..., n) gives (..., m). It has no memory."""
-        return self._on_target(*self._arguments(x, xd))
+        x, xd = signals = self._arguments(x, xd)
+        if x.ndim == xd.ndim == 1:
+            return self._on_target.kernel.at(np.concatenate(signals))
+        return self._on_target(x, xd)
 
     def value(self, x: Any, xd: Any = None) -> Array:
         """The predicted cost to go: ``x`` of shape (..., n) gives (...)."""
@@ -186,10 +191,16 @@ class Controller:
         problem = self.problem
         if xd is None and problem.reference is not None:
             raise InputError("This controller follows a reference: give xd, or let start().step advance it.")
-        x, xd = as_points(x, "x", problem.n), problem.target if xd is None else as_points(xd, "xd", problem.n)
+        x, xd = _as_states(x, "x", problem.n), problem.target if xd is None else _as_states(xd, "xd", problem.n)
         if xd.ndim > 1 and x.ndim > 1 and xd.shape != x.shape:
             raise InputError(f"xd must be one target or have the shape of x, {x.shape}, not {xd.shape}.")
         return x, xd
 
     def __repr__(self) -> str:
         return f"Controller({self.method}, states={list(self.states)}, inputs={list(self.inputs)}, dt={self.dt:g})"
+
+
+def _as_states(value: Any, name: str, n: int) -> Array:
+    """`as_points`, whose checks would take longer than the policy does on one sound point."""
+    is_point = type(value) is np.ndarray and value.shape == (n,) and value.dtype.char == "d"
+    return value if is_point and math.isfinite(sum(value.tolist())) else as_points(value, name, n)

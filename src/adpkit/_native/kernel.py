@@ -16,10 +16,10 @@ from adpkit._native.llvm import compile_code, lower, unpacker, vector_form
 from adpkit._native.tape import Tape, joined, record
 
 LANES, WIDE_LANES = 4, 8
-# Twice the lanes run a fifth faster and take twice as long to compile: worth it for short arithmetic in a long loop.
+# Without wide registers, wide lanes run a fifth faster and take twice as long to compile:
+# worth it for short arithmetic in a long loop.
 _WIDE_FROM_COLUMNS, _WIDE_UP_TO_NODES = 128, 600
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 _NOTHING = np.empty(0)
 
 
@@ -51,7 +51,7 @@ class Routine:
     """
 
     def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
-        self._owner, self._table, self.code = owner, np.array(table), _SIGNATURE(address)
+        self._owner, self._table = owner, np.array(table)
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data
 
@@ -81,24 +81,24 @@ class Kernel:
     def _adopt(self, tape: Tape, size_shared: int, size_in: int) -> None:
         self.tape, self.size_shared, self.size_in, self.size_out = tape, size_shared, size_in, len(tape.outputs)
         self._routines: dict[int, Routine] = {}
+        self._idle_calls: list[tuple[Array, Array, Callable[[], None]]] = []  # Bound for `at`. Each thread takes one.
 
     def routine(self, count: int) -> Routine:
         """The code for ``count`` columns: one, or a multiple of ``LANES``. It lives as long as the kernel."""
         if count < 1 or count != padded(count):
             raise ValueError(f"A kernel takes one column or a multiple of {LANES}, not {count}.")
-        return self._compiled(min(count, LANES))
+        is_wide = count >= WIDE_LANES and has_wide_registers() and self._is_arithmetic
+        return self._compiled(WIDE_LANES if is_wide else min(count, LANES))
 
     def handle(self, count: int) -> int:
         """For a compiled loop, which calls it many times."""
-        is_wide = count >= _WIDE_FROM_COLUMNS and self._is_short
+        is_wide = count >= _WIDE_FROM_COLUMNS and len(self.tape.nodes) <= _WIDE_UP_TO_NODES and self._is_arithmetic
         return (self._compiled(WIDE_LANES) if is_wide else self.routine(count)).handle
 
     @cached_property
-    def _is_short(self) -> bool:
-        nodes = self.tape.nodes
-        return len(nodes) <= _WIDE_UP_TO_NODES and not any(
-            vector_form(node.operation, LANES, len(node.operands)) for node in nodes
-        )
+    def _is_arithmetic(self) -> bool:
+        """Whether it needs none of the vector forms of sines and the like, which come ``LANES`` wide."""
+        return not any(vector_form(node.operation, LANES, len(node.operands)) for node in self.tape.nodes)
 
     def _compiled(self, lanes: int) -> Routine:
         if lanes not in self._routines:
@@ -118,11 +118,17 @@ class Kernel:
     def at(self, point: Array) -> Array:
         """One point, ``(size_in,)``, gives ``(size_out,)``. Nothing is shared."""
         self._check(len(point), 0)
-        routine, out = self.routine(1), np.empty(self.size_out)
-        target = (ctypes.c_double * len(out)).from_buffer(out.data)
-        routine.code(routine.handle, None, np.asarray(point, float).tobytes(), target, 1)
+        try:
+            given, out, run = call = self._idle_calls.pop()
+        except IndexError:
+            given, out = np.empty(self.size_in), np.empty(self.size_out)
+            call = given, out, (run := self.routine(1).bind(_NOTHING, given, out))
+        given[...] = point
+        run()
+        result = out.copy()
+        self._idle_calls.append(call)
         raise_pending()
-        return out
+        return result
 
     def over(self, parts: Sequence[Array], shared: Array = _NOTHING) -> Array:
         """The rows of the matrices ``parts``, side by side, are the points. They are joined a block at a time."""
@@ -150,4 +156,4 @@ class Kernel:
             raise ValueError(f"This kernel takes (k, {self.size_in}) points and {self.size_shared} shared values.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_routines": {}}
+        return {**self.__dict__, "_routines": {}, "_idle_calls": []}
