@@ -9,6 +9,7 @@ from adpkit._model.greedy import clip, solve_definite
 _RIDGE = 1e-12  # Keeps the input finite where the gain loses rank.
 _TINY = 1e-30  # And where it vanishes. It is a normal number in single precision too.
 _SATURATED_RIDGE = 1e-6  # Saturation often costs rank, and single precision must bear that.
+_MOST_ROUNDS = 3
 
 
 def allocate(gain: ca.SX, wanted: ca.SX, limits: Array) -> ca.SX:
@@ -30,10 +31,12 @@ def allocate(gain: ca.SX, wanted: ca.SX, limits: Array) -> ca.SX:
         gram = usable @ usable.T + ca.diag(ridge * ca.sum2(gain**2) + _TINY)
         return u + usable.T @ solve_definite(gram, wanted - gain @ u)
 
-    u, is_free = completed(0 * every, every, _RIDGE), every
-    if not np.isfinite(limits).any():
-        return u
-    for _ in range(spare + 1):  # The last pass removes what the ridge left.
-        is_free *= clip(u, limits) == u
-        u = completed(clip(u, limits), is_free, _SATURATED_RIDGE)
-    return completed(u, every, _RIDGE)
+    u = completed(0 * every, every, _RIDGE)
+    # An input that saturates stays so for a round. That may prove wrong, so the next round frees it again.
+    for _ in range(min(len(rows) + 1, _MOST_ROUNDS) if np.isfinite(limits).any() else 0):
+        is_free = every
+        for _ in range(spare + 1):
+            is_free = is_free * (clip(u, limits) == u)
+            u = completed(clip(u, limits), is_free, _SATURATED_RIDGE)
+        u = completed(clip(u, limits), every, _RIDGE)
+    return u
