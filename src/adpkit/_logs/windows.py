@@ -62,39 +62,39 @@ class Windows:
 
     def mean(self, values: Array) -> Array:
         """The mean of values given at the samples."""
-        return _apply(self._mean, values)
+        return _apply(self.mean_matrix, values)
 
     def over_steps(self, values: Array) -> Array:
         """The mean of values given for each step, ``(k - 1, ...)``, such as `inputs`."""
-        return _apply(self._over_steps, values)
+        return _apply(self.over_steps_matrix, values)
 
     def derivative(self, values: Array) -> Array:
         """The mean of the time derivative of values given at the samples."""
-        return _apply(self._derivative, values)
+        return _apply(self.derivative_matrix, values)
 
     def second_derivative(self, values: Array) -> Array:
         """The mean of the second time derivative of values given at the samples."""
-        return _apply(self._second_derivative, values)
+        return _apply(self.second_derivative_matrix, values)
 
     def inputs(self, delay: float = 0.0) -> Array:
         """`step_inputs` for these rows."""
         return step_inputs(self.log, self.rows, delay)
 
     @cached_property
-    def _over_steps(self) -> csr_array:
+    def over_steps_matrix(self) -> csr_array:
         return self._matrix(self._level * self._steps, len(self.t) - 1)
 
     @cached_property
-    def _mean(self) -> csr_array:
+    def mean_matrix(self) -> csr_array:
         half = 0.5 * self._level * self._steps
         return self._on_samples(half, half)
 
     @cached_property
-    def _derivative(self) -> csr_array:
+    def derivative_matrix(self) -> csr_array:
         return self._on_samples(-self._level, self._level)
 
     @cached_property
-    def _second_derivative(self) -> csr_array:
+    def second_derivative_matrix(self) -> csr_array:
         slope = np.diff(self._height) / self._steps
         return self._on_samples(slope, -slope)
 

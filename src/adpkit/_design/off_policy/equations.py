@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import block_diag, csr_array, diags_array
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece
@@ -42,9 +43,10 @@ class Equations:
         self.bases, self.width, self.task = bases, width, bases.task
         self.pieces = [piece for piece in pieces if piece.windows(width)]
         self._windows = [windows for piece in pieces if (windows := piece.windows(width))]
-        self.actor = [bases.actor.function(*piece.nodes) for piece in self.pieces]
-        self._weight = np.ones((1, 1))
-        self._weight = weighting(self.mean(weighting.distance(piece.nodes[0])[:, None] for piece in self.pieces))
+        self.actor = np.vstack([bases.actor.function(*piece.nodes) for piece in self.pieces])
+        plain = block_diag(list(map(Piece.averager, self.pieces, self._windows)), format="csr")
+        weight = weighting(plain @ np.concatenate([weighting.distance(piece.nodes[0]) for piece in self.pieces]))
+        self._weight, self._averager = weight[:, None], diags_array(weight) @ plain
         parts = [
             (windows.mean(values), windows.derivative(values))
             for piece, windows in zip(self.pieces, self._windows, strict=True)
@@ -55,8 +57,7 @@ class Equations:
 
     def mean(self, by_node: Iterable[Array]) -> Array:
         """The rows for a (nodes, columns) array for each piece."""
-        triples = zip(self.pieces, self._windows, by_node, strict=True)
-        return self._weight * np.vstack([piece.mean(windows, values) for piece, windows, values in triples])
+        return self._averager @ np.vstack(list(by_node))
 
     def derivative(self, by_sample: Iterable[Array]) -> Array:
         """The rows for the rate of a (samples, columns) array for each piece."""
@@ -67,7 +68,9 @@ class Equations:
         return self.level @ self.bases.split(weights)[0]
 
     def slopes(self, weights: Array) -> list[Array]:
-        return [actor @ self.bases.split(weights)[1] for actor in self.actor]
+        return np.split(
+            self.actor @ self.bases.split(weights)[1], np.cumsum([len(p.x) for p in self.pieces[:-1]], dtype=int)
+        )
 
     def greedy(self, weights: Array) -> list[Array]:
         return [piece.greedy(slope) for piece, slope in zip(self.pieces, self.slopes(weights), strict=True)]
@@ -98,5 +101,9 @@ class Equations:
         return means @ np.linalg.solve(gram + _ROUNDING * np.eye(len(gram)), means.T @ self.rate)
 
     def _actor_times(self, inputs: list[Array]) -> Array:
-        pairs = list(zip(self.actor, inputs, strict=True))
-        return np.hstack([self.mean(actor * u[:, [j]] for actor, u in pairs) for j in range(self.task.m)])
+        """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
+        mean, m = self._averager, self.task.m
+        rows = np.repeat(np.arange(mean.shape[0]), np.diff(mean.indptr))[:, None] * m + np.arange(m)
+        entries = mean.data[:, None] * np.vstack(inputs)[mean.indices]
+        places, shape = (rows.ravel(), np.repeat(mean.indices, m)), (m * mean.shape[0], mean.shape[1])
+        return (csr_array((entries.ravel(), places), shape) @ self.actor).reshape(mean.shape[0], -1)

@@ -15,7 +15,7 @@ def for_held_input(equations: Equations, solution: Solution, period: float) -> S
     rates = equations.derivative(solution.slope(piece.e, piece.xd) for piece in used)
     pairs = zip(used, equations.slopes(solution.weights), strict=True)
     off_policy = (piece.mu + np.linalg.solve(piece.R, slope[..., None])[..., 0] / 2 for piece, slope in pairs)
-    table, terms = np.hstack([equations.mean(equations.actor), equations.mean(off_policy)]), len(bases.actor)
+    table, terms = np.hstack([equations.mean([equations.actor]), equations.mean(off_policy)]), len(bases.actor)
     gram, fits = table.T @ table, []
     for rate in rates.T:
         fit, ridge = np.zeros(len(gram)), np.r_[bases.actor.is_higher, np.zeros(task.m)] * gram.diagonal()

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.task import Task
 from adpkit._errors import LearningError, Reason
 from adpkit._logs.log import Log
-from adpkit._logs.windows import Windows, step_means, window_blocks
+from adpkit._logs.windows import Windows, step_inputs, step_means, window_blocks
 
 _PIECE_ROWS = 8192
 _PAIRED_ROWS, _PAIRED_PIECES = 24_000, 32  # A short log is paired with several targets, up to these numbers.
@@ -36,8 +37,7 @@ class Piece:
             self.x, self.nodes, u = log.x, (self.e, self.xd), log.u
         else:
             self.x, self.nodes = step_means(log.x), (step_means(self.e), step_means(self.xd))
-            with np.errstate(all="ignore"):  # Its weights are not used, and time may start again in each run.
-                u = Windows(log, np.zeros(1, np.intp), len(log) - 1).inputs(task.delay)
+            u = step_inputs(log, slice(0, len(log)), task.delay)
         q, self.free, R = np.split(task.costs(*self.nodes), [1, 1 + task.m], axis=1)
         self.q, self.R = q[:, 0], R.reshape(-1, task.m, task.m)
         self.mu = u - self.free
@@ -49,12 +49,12 @@ class Piece:
             self._windows[width] = next(blocks, None)
         return self._windows[width]
 
-    def mean(self, windows: Windows, values: Array) -> Array:
-        """Of values at the nodes. Those of a smooth log lose the trapezoid rule's leading error too."""
-        values = values[windows.rows]
+    def averager(self, windows: Windows) -> csr_array:
+        """From values at the nodes to the windows' means. A smooth log's lose the trapezoid rule's leading error."""
+        matrix = windows.over_steps_matrix
         if self._is_smooth:
-            return windows.mean(values) - self.log.dt**2 / 12 * windows.second_derivative(values)
-        return windows.over_steps(values[: len(windows.t) - 1])
+            matrix = windows.mean_matrix - self.log.dt**2 / 12 * windows.second_derivative_matrix
+        return matrix @ eye_array(matrix.shape[1], len(self.x), k=windows.rows.start, format="csr")
 
     def greedy(self, slope: Array) -> Array:
         return self.task.improve(slope, self.x, self.free)
