@@ -59,7 +59,7 @@ def outcome_of(experiment: adp.Experiment, rig: Rig, noise: np.ndarray, seed: in
 def poor_logs(count: int) -> None:
     covered, outcomes = [], Counter[str]()
     for seed in range(count):
-        rig, log, _ = draw(seed, poor=True)
+        rig, log, _ = draw(seed, "poor")
         try:
             covered.append(coverage(adp.identify(log, problem=rig.problem), rig.plant))
         except adp.LearningError as refusal:

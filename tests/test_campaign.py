@@ -5,9 +5,9 @@ from benchmarks import campaign
 
 @pytest.mark.parametrize("seed", [*range(12), 59, 235, 299, 381, 927])
 def test_a_poor_log_gives_a_refusal_or_a_controller_that_settles(seed):
-    assert [text for outcome, text in campaign.trial(seed, poor=True) if outcome == campaign.UNSETTLED] == []
+    assert [text for outcome, text in campaign.trial(seed, "poor") if outcome == campaign.UNSETTLED] == []
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_a_good_log_gives_a_controller_that_settles(seed):
-    assert [text for outcome, text in campaign.trial(seed, poor=False) if outcome != campaign.SETTLED] == []
+    assert [text for outcome, text in campaign.trial(seed, "good") if outcome != campaign.SETTLED] == []

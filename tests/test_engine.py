@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy import array, zeros
 
 from adpkit import InputError
+from adpkit._native.family import KernelFamily
 from adpkit._native.jit import call
 from adpkit._native.kernel import Kernel
 from adpkit._native.trace import trace
@@ -159,3 +160,15 @@ def test_long_sums_that_share_a_part():
     outputs = [first, first + x[0] + second, second + second]
     expected = ca.Function("f", [x], [ca.vertcat(*outputs)])(POINTS.T).full().T
     np.testing.assert_allclose(Kernel([x], outputs)(POINTS), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 12])
+def test_a_family_multiplies_its_first_output_by_each_members_matrix(columns):
+    x, number = ca.SX.sym("x", 2), ca.SX.sym("number")
+    family = KernelFamily([x], [ca.vertcat(1, x, ca.sin(number * x[0])), 3 * x[1]], number, rows=3)
+    rng = np.random.default_rng(columns)
+    for rate in 0.5, 2.0:
+        points, matrix, out = rng.normal(size=(2, columns)), rng.normal(size=(3, 4)), np.empty((4, columns))
+        family.routine(columns, np.array([rate]), matrix).bind(np.empty(0), points, out, columns)()
+        terms = np.vstack([np.ones(columns), points, np.sin(rate * points[0])])
+        np.testing.assert_allclose(out, np.vstack([matrix @ terms, 3 * points[1]]), atol=1e-13)

@@ -75,7 +75,7 @@ def test_the_problem_and_the_model_keep_every_public_attribute(pair):
     assert isinstance(loaded.plant, type(original.plant)) and str(loaded.plant) == str(original.plant)
     for before, after in (original.problem, loaded.problem), (original.plant, loaded.plant):
         for name, value in vars(before).items():
-            if dataclasses.is_dataclass(value):
+            if dataclasses.is_dataclass(value) and name[0] != "_":
                 np.testing.assert_equal(vars(getattr(after, name)), vars(value), name)
             elif not (name[0] == "_" or name == "alternatives" or isinstance(value, Function | adp.Reference)):
                 np.testing.assert_equal(getattr(after, name), value, name)

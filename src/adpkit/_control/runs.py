@@ -61,8 +61,8 @@ class World:
         xd_dot = slope if self.scheduled else problem.target_rate(target)
         if self.charged:
             running = weight * ErrorDynamics.of(plant, problem).running_cost(x - target, target, u, xd_dot)
-        rates = ca.vertcat(rate(x, u), running, -problem.discount * weight, xd_dot)
-        return [x, cost, weight, xd, slope, u], [rates[: self.integrated]]
+        others = ca.vertcat(running, -problem.discount * weight, xd_dot)
+        return [x, cost, weight, xd, slope, u], [rate(x, u), others[: self.integrated - plant.n]]
 
     def handle(self, columns: int) -> int:
         return self.kernel.handle(columns)

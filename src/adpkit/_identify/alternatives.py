@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._identify.beyond import continuations
 from adpkit._identify.candidate import Candidate, Row
-from adpkit._identify.library import NATURAL_RATES, affine_terms, expected_size, monomials, with_inputs
+from adpkit._identify.library import affine_terms, expected_size, monomials, with_inputs
 from adpkit._identify.model import Equation, Model
 from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.search import Request
 from adpkit._identify.selection import Priors
-from adpkit._identify.terms import Term, shapes_in
+from adpkit._identify.terms import Term
 from adpkit._identify.tuning import plausible_delays
 
 LINEAR_PAIRS, NONLINEAR_PAIRS = 7, 4
@@ -36,10 +37,7 @@ def alternatives(best: Candidate, model: Model, request: Request, seed: int) -> 
     for delay in plausible_delays(linear) if request.delay is None else ():
         delayed = linear.nearby(delay=delay)
         found.append(_model(model, delayed, [f.coefficients - b for f, b in zip(delayed.fits, bias, strict=True)]))
-    if any(shape.kind == "sin" and shape.number not in NATURAL_RATES for shape in shapes_in(best.terms)):
-        # Such waves may only be tracing some other curve, and then they turn back where it does not.
-        x = best.equations.survey.x
-        found.append(replace(model, straight_beyond=np.array([x.min(axis=0), x.max(axis=0)])))
+    found += [replace(model, beyond=beyond) for beyond in continuations(best, request.base(best.equations.survey))]
     wide = _with_products(linear, request)
     draws = _draws(wide, wide.noise_bias, NONLINEAR_PAIRS, _spreads(best, NONLINEAR_SPREAD), rng)
     return found + [_model(model, wide, draw, linear.rows) for draw in draws]

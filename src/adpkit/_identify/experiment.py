@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adpkit._arrays import Array, as_array
-from adpkit._errors import InputError, LearningError
+from adpkit._errors import LearningError
 from adpkit._identify.excitation import Excitation
 from adpkit._identify.feedback import logged_gain
 from adpkit._identify.search import Request, first_candidate
 from adpkit._identify.survey import Survey
 from adpkit._logs.log import Log, as_logs
-from adpkit._model.problem import Problem
+from adpkit._model.problem import Problem, check_problem
 
 TONES = 24  # For each input.
 FEWEST_SAMPLES, MOST_SAMPLES = 3000, 60_000
@@ -116,7 +116,7 @@ def propose_experiment(log: Log | Sequence[Log], problem: Problem | None = None,
     """
     logs = as_logs(log)
     if problem is not None:
-        check_problem(problem, logs[0])
+        check_problem_for(logs, problem)
     try:
         excitation = Excitation.of(first_candidate(Survey.of(logs), Request()))
         missing = excitation.shortfall() or f"The log's excitation ({excitation}) leaves the model in doubt."
@@ -125,10 +125,9 @@ def propose_experiment(log: Log | Sequence[Log], problem: Problem | None = None,
     return design_experiment(logs, missing, problem, seed)
 
 
-def check_problem(problem: Problem, log: Log) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a Problem or None, not {type(problem).__name__}.")
-    problem.check_sizes(len(log.states), len(log.inputs))
+def check_problem_for(logs: Sequence[Log], problem: Problem) -> None:
+    check_problem(problem)
+    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
 
 
 def design_experiment(logs: Sequence[Log], missing: str, problem: Problem | None, seed: int) -> Experiment:

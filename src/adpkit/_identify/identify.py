@@ -14,12 +14,13 @@ from adpkit._errors import LearningError, Reason
 from adpkit._identify.alternatives import alternatives
 from adpkit._identify.candidate import Candidate
 from adpkit._identify.excitation import Excitation, effect_shortfall, motion_shortfall
-from adpkit._identify.experiment import check_problem, design_experiment
+from adpkit._identify.experiment import check_problem_for
 from adpkit._identify.library import is_dry
 from adpkit._identify.model import Equation, Model, Rig
 from adpkit._identify.outliers import outlier_limits
 from adpkit._identify.plant import IdentifiedPlant
 from adpkit._identify.prediction import held_out_prediction
+from adpkit._identify.refusals import proposing_experiment
 from adpkit._identify.regression import Normal, whiten
 from adpkit._identify.search import Request, first_candidate, search
 from adpkit._identify.survey import SAMPLE_ROWS, Survey
@@ -83,15 +84,10 @@ def identify(
     logs = as_logs(log)
     request = _request(logs[0], terms, drift_basis, g, delay)
     if problem is not None:
-        check_problem(problem, logs[0])
+        check_problem_for(logs, problem)
         request = replace(request, scale=problem.scale)
-    try:
-        with progress("Fitting a model"):
-            return _identified(logs, request, seed)
-    except LearningError as error:
-        experiment = design_experiment(logs, str(error), problem, seed)
-        message = f'{experiment} The signal is in this error\'s .partial["experiment"].'
-        raise LearningError(error.reason, message, {"experiment": experiment}) from None
+    with proposing_experiment(logs, problem, seed), progress("Fitting a model"):
+        return _identified(logs, request, seed)
 
 
 def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedPlant:

@@ -54,6 +54,16 @@ def is_dry(survey: Survey, shape: Factor) -> bool:
     return shape.kind == "tanh" and shape.number * survey.spread[shape.index_] * DRY_FRICTION[1] > 1
 
 
+def is_lawlike(survey: Survey, term: Term) -> bool:
+    """Whether a term holds beyond the log: an affine one, dry friction, or one with an angle seen over half a turn."""
+    angles = (f for f in term.factors if f.kind in ("sin", "cos") and f.number in NATURAL_RATES)
+    return (
+        term.is_affine
+        or any(is_dry(survey, factor) for factor in term.factors)
+        or any(_sweep(survey, wave) > FULL_SWEEP for wave in angles)
+    )
+
+
 def natural_shapes(survey: Survey) -> list[Factor]:
     return [
         Factor("sin", i, harmonic * rate)

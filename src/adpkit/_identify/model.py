@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._identify.beyond import Beyond
 from adpkit._identify.terms import Term, express
 from adpkit._model.bases import as_text
 from adpkit._model.plant import Friction, Sensor
@@ -37,16 +40,29 @@ class Model:
     rows: Sequence[Equation]
     delay: float
     conjectured: Sequence[Equation] = ()
-    straight_beyond: Array | None = None  # A box, (2, n), outside which the model goes on along its tangent.
+    beyond: Beyond | None = None
+
+    @cached_property
+    def _terms(self) -> tuple[tuple[Term, ...], ...]:
+        """The firm ones, and the conjectured."""
+        return tuple(tuple(dict.fromkeys(chain(*rows))) for rows in ([[Term()], *self.rows], self.conjectured))
 
     @property
     def form(self) -> Hashable:
-        """Equal for those models of one log that differ only in their `numbers` and delay."""
-        return tuple(map(tuple, self.rows)), tuple(map(tuple, self.conjectured)), self.straight_beyond is None
+        """Equal for those models of one log that differ only in their `numbers`, `matrix` and delay."""
+        return self._terms, self.beyond is None
 
     @property
     def numbers(self) -> Array:
-        return np.array([value for row in (*self.rows, *self.conjectured) for value in row.values()])
+        return self.beyond.numbers if self.beyond else np.empty(0)
+
+    @property
+    def matrix(self) -> Array:
+        """The coefficients: ``x' = matrix @ parts``."""
+        n, (firm, more) = len(self.rows), self._terms
+        pairs = zip(self.rows, self.conjectured or [{}] * n, strict=True)
+        fitted = [[*(row.get(t, 0.0) for t in firm), *(own.get(t, 0.0) for t in more)] for row, own in pairs]
+        return np.c_[fitted, np.eye(n, n * bool(self.rig.known_g))]
 
     @property
     def friction(self) -> tuple[Friction, ...]:
@@ -57,24 +73,21 @@ class Model:
             if term in self.rig.dry
         )
 
-    def expressions(self, x: ca.SX, numbers: ca.SX) -> tuple[ca.SX, ca.SX]:
-        """``f`` and ``g`` of a model of this form, for a symbol ``x``."""
-        rig = self.rig
-        firm, more = ca.vertsplit(numbers, [0, sum(map(len, self.rows)), numbers.numel()])
-        f, g = self._assembled(self.rows, x, firm)
-        if self.conjectured:
-            more_f, more_g = self._assembled(self.conjectured, x, more)
-            fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(rig.centre)) * ca.DM(1 / rig.reach)) ** 2)
-            f, g = f + fade * more_f, g + fade * more_g
-        if self.straight_beyond is not None:
-            edge = ca.fmin(ca.fmax(x, self.straight_beyond[0]), self.straight_beyond[1])
-            f, g = (_tangent(part, x, edge) for part in (f, g))
-        return f, rig.known_g(x) if rig.known_g else g
+    def parts(self, x: ca.SX, u: ca.SX, numbers: ca.SX) -> ca.SX:
+        """The terms of a model of this form, with their inputs, and then a known ``g u``."""
+        inputs = ca.vertcat(1, u)[[0 if term.input is None else 1 + term.input for term in chain(*self._terms)], 0]
+        known = [self.rig.known_g(x) @ u] if self.rig.known_g else []
+        return ca.vertcat(self._values(x, numbers) * inputs, *known)
 
     def arguments(self) -> dict[str, Any]:
         """The arguments of `Plant`."""
         rig, x = self.rig, ca.SX.sym("x", len(self.rig.states))
-        f, g = self.expressions(x, ca.SX(self.numbers))
+        values, inputs = self._values(x, ca.SX(self.numbers)), [term.input for term in chain(*self._terms)]
+        weights = self.matrix[:, : len(inputs)]
+        f, *columns = (
+            ca.sparsify(ca.DM(weights * [own == j for own in inputs])) @ values for j in [None, *range(len(rig.inputs))]
+        )
+        g = ca.horzcat(*columns)
         return {
             "f": Function([x], f),
             "g": rig.known_g or Function([x], g, g.shape),
@@ -97,19 +110,12 @@ class Model:
             lines.append(f"{state}' = {right}" + f" + g{i + 1}(x) u" * bool(given))
         return "\n".join(lines + [f"input delay = {self.delay:.4g}"] * bool(self.delay))
 
-    def _assembled(self, rows: Sequence[Equation], x: ca.SX, numbers: ca.SX) -> tuple[ca.SX, ca.SX]:
-        terms = list(dict.fromkeys([Term(), *(term for row in rows for term in row)]))
-        column, values = {term: k for k, term in enumerate(terms)}, express(terms, x)
-        places = [i for i, row in enumerate(rows) for _ in row], [column[term] for row in rows for term in row]
-        weights = ca.SX.triplet(*places, numbers, len(rows), len(terms))
-
-        def part(input: int | None) -> ca.SX:
-            return ca.sparsify(weights @ ca.sparsify(values * ca.DM([float(t.input == input) for t in terms])))
-
-        return part(None), ca.horzcat(*map(part, range(len(self.rig.inputs))))
-
-
-def _tangent(value: ca.SX, x: ca.SX, point: ca.SX) -> ca.SX:
-    step = ca.SX.sym("step", x.numel())
-    line = value + ca.reshape(ca.jtimes(ca.vec(value), x, step), value.shape)
-    return ca.substitute(line, ca.vertcat(x, step), ca.vertcat(point, x - point))
+    def _values(self, x: ca.SX, numbers: ca.SX) -> ca.SX:
+        """The terms without their inputs."""
+        firm, more = self._terms
+        values = express(firm, x)
+        if self.beyond:
+            lines = self.beyond.express(x, numbers)
+            values = ca.vertcat(*(lines.get(t, value) for t, value in zip(firm, ca.vertsplit(values), strict=True)))
+        fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(self.rig.centre)) * ca.DM(1 / self.rig.reach)) ** 2)
+        return ca.vertcat(values, fade * express(more, x))

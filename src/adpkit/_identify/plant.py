@@ -18,13 +18,13 @@ class Alternative(Plant):
     """Another model that a log allows. Its functions are built on demand: the checks need only its numbers."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.states, self.inputs = model, model.rig.states, model.rig.inputs
+        self._model, self.states, self.inputs = model, model.rig.states, model.rig.inputs
         self.n, self.m = len(self.states), len(self.inputs)
         self.delay, self.sensor, self.friction = model.delay, model.rig.sensor, model.friction
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
-        return self.model.arguments()
+        return self._model.arguments()
 
     @cached_property
     def f(self) -> Function:  # type: ignore[override]
@@ -73,7 +73,7 @@ class IdentifiedPlant(Plant):
         notes: Sequence[str],
     ) -> None:
         super().__init__(**model.arguments())
-        self.equations, self._others = model.text(), others
+        self._model, self.equations, self._others = model, model.text(), others
         self.coefficients: Table = {
             state: {term.name(self.states, self.inputs): value for term, value in row.items()}
             for state, row in zip(self.states, model.rows, strict=True)
@@ -103,3 +103,9 @@ class IdentifiedPlant(Plant):
     def __str__(self) -> str:
         lines = self.equations, f"Unexplained on held-out data: {self.held_out}", f"Excitation: {self.excitation}"
         return "\n".join((*lines, *self.notes))
+
+
+def model_of(plant: Plant) -> Model | None:
+    """The terms and coefficients behind a fitted plant. One that was loaded from a file has only its functions."""
+    model = getattr(plant, "_model", None)
+    return model if isinstance(model, Model) else None

@@ -19,9 +19,14 @@ class _Blank(NamedTuple):
 
 
 class KernelFamily:
-    """``outputs`` as native code of ``inputs``, for any values of the symbols ``numbers``."""
+    """``outputs`` as native code of ``inputs``, for any values of the symbols ``numbers``.
 
-    def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX], numbers: ca.SX) -> None:
+    The first output is multiplied by a matrix with so many ``rows``, which each member brings. That product is
+    a short loop, where a large model written out in full would take far longer to compile than to run.
+    """
+
+    def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX], numbers: ca.SX, rows: int) -> None:
+        self._shape = rows, outputs[0].numel()
         tape, size = record([*inputs, numbers], outputs), joined(inputs).numel()
         nodes = [
             Node("const", (), _Blank(node.detail - size)) if node.operation == "input" and node.detail >= size else node
@@ -30,13 +35,13 @@ class KernelFamily:
         self._tape = Tape(nodes, tape.outputs)
         self._compiled: dict[int, tuple[Any, list[Any]]] = {}
 
-    def routine(self, count: int, numbers: Array) -> Routine:
+    def routine(self, count: int, numbers: Array, matrix: Array) -> Routine:
         """One member's code for ``count`` columns: one, or a multiple of ``LANES``."""
         lanes = min(count, LANES)
         if lanes not in self._compiled:
-            code, table = lower(self._tape, 0, lanes)
+            code, table = lower(self._tape, 0, lanes, self._shape)
             self._compiled[lanes] = compile_code(code), table
         engine, table = self._compiled[lanes]
         values = np.asarray(numbers, float).tolist()
         filled = [values[entry.place] if isinstance(entry, _Blank) else entry for entry in table]
-        return Routine(engine.get_function_address("kernel"), engine, filled)
+        return Routine(engine.get_function_address("kernel"), engine, np.r_[filled, matrix.T.ravel()])

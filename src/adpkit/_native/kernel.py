@@ -50,7 +50,7 @@ class Routine:
     ``owner`` is whatever keeps the code at ``address`` alive.
     """
 
-    def __init__(self, address: int, owner: Any, table: Sequence[float] = (0.0,)) -> None:
+    def __init__(self, address: int, owner: Any, table: Sequence[float] | Array = (0.0,)) -> None:
         self._owner, self._table = owner, np.array(table)
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data

@@ -23,10 +23,12 @@ entry:
 {entry}
 br label %body
 body:
-%first = phi i64 [0, %entry], [%next, %body]
+%first = phi i64 [0, %entry], [%next, %tail]
 %source = getelementptr double, ptr %points, i64 %first
 %target = getelementptr double, ptr %out, i64 %first
 {body}
+br label %tail
+tail:
 %end = add i64 %first, {lanes}
 %more = icmp slt i64 %end, %count
 ; The last turn may overlap the one before.
@@ -87,6 +89,9 @@ class _Block:
 
     def row(self, pointer: str, row: int) -> str:
         return self.at(pointer, self.emit(f"mul i64 %count, {row}"))
+
+    def store(self, value: str, pointer: str) -> None:
+        self.lines.append(f"store {self.type} {value}, ptr {pointer}, align 8")
 
     def lane(self, value: str, lane: int) -> str:
         return self.emit(f"extractelement {self.type} {value}, i32 {lane}") if self.lanes > 1 else value
@@ -153,7 +158,7 @@ class _Block:
 class _Lowering:
     """What depends on no point goes before the loop over points, once."""
 
-    def __init__(self, tape: Tape, shared: int, lanes: int) -> None:
+    def __init__(self, tape: Tape, shared: int, lanes: int, matrix: tuple[int, int]) -> None:
         self.nodes, self.shared = tape.nodes, shared
         self.declarations: dict[str, None] = {}
         self.entry, self.body = _Block("e", 1, self.declarations), _Block("b", lanes, self.declarations)
@@ -162,6 +167,8 @@ class _Lowering:
         # One point at a time the order of a sum is kept, as it is in the exported C.
         self.unfinished = _inner_sums(tape) if lanes > 1 else set()
         self.partial_sums: dict[int, list[str]] = {}
+        sums, terms = matrix
+        held = self.entry.emit(f"alloca double, i64 {terms * lanes}, align 64") if terms else ""
         varying: list[bool] = []
         rows: dict[int, list[int]] = {}
         for row, index in enumerate(tape.outputs):
@@ -174,8 +181,25 @@ class _Lowering:
             elif node.operands:
                 self._compute(self.body if varying[index] else self.entry, index, node)
             for row in rows.get(index, ()):
-                value, place = self._value(self.body, index), self.body.row("%target", row)
-                self.body.lines.append(f"store {self.body.type} {value}, ptr {place}, align 8")
+                place = self.body.at(held, row * lanes) if row < terms else self.body.row("%target", row - terms + sums)
+                self.body.store(self._value(self.body, index), place)
+        if terms:
+            self._multiply(held, sums, terms)
+
+    def _multiply(self, held: str, sums: int, terms: int) -> None:
+        """The first rows of the result: a matrix that follows the table, column by column, times the ``held`` terms."""
+        body, zero = self.body, self.body.number(0)
+        body.lines += ["br label %term", "term:", "%k = phi i64 [0, %body], [%k.next, %term]"]
+        body.lines += [f"%sum{i} = phi {body.type} [{zero}, %body], [%sum{i}.next, %term]" for i in range(sums)]
+        term = body.emit(f"load {body.type}, ptr {body.at(held, body.emit(f'mul i64 %k, {body.lanes}'))}")
+        column = body.at(body.at("%table", len(self.table)), body.emit(f"mul i64 %k, {sums}"))
+        for i in range(sums):
+            part = body.apply("mul", term, body.spread(body.emit(f"load double, ptr {body.at(column, i)}")))
+            body.lines.append(f"%sum{i}.next = fadd contract {body.type} %sum{i}, {part}")
+        body.lines += ["%k.next = add i64 %k, 1", f"%k.more = icmp slt i64 %k.next, {terms}"]
+        body.lines += ["br i1 %k.more, label %term, label %summed", "summed:"]
+        for i in range(sums):
+            body.store(f"%sum{i}.next", body.row("%target", i))
 
     def _add(self, index: int, node: Node) -> None:
         add = functools.partial(self.body.apply, "add")
@@ -234,12 +258,13 @@ def _inner_sums(tape: Tape) -> set[int]:
     }
 
 
-def lower(tape: Tape, shared: int, lanes: int) -> tuple[str, list[float]]:
+def lower(tape: Tape, shared: int, lanes: int, matrix: tuple[int, int] = (0, 0)) -> tuple[str, list[float]]:
     """The code, and its table of constants. The first ``shared`` inputs are the same for every point.
 
     Constants stay out of the code, so that expressions which differ only in numbers compile once.
+    With the shape of a ``matrix``, which the caller appends to the table, the first outputs are multiplied by it.
     """
-    lowering = _Lowering(tape, shared, lanes)
+    lowering = _Lowering(tape, shared, lanes, matrix)
     code = _FUNCTION.format(
         entry="\n".join(lowering.entry.lines),
         body="\n".join(lowering.body.lines),

@@ -27,12 +27,13 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
         draft.checks.append(data.fit_check("Model fit", held_out, remedy))
     with np.errstate(all="ignore"):
         settling = Settling(controller, plant, bool(others), seed)
-        draft.checks.append(settling.check())
-        if draft.is_passing:
-            robustness.add_margins(draft, settling)
+        # A model that is not to be believed in the region is the first cause of whatever the loop does on it.
         if draft.is_passing and held_out is not None and visited is not None:
             starts = settling.starts.with_companions()[0]
             draft.checks.append(check_reach(controller.problem, starts, [plant, *others], visited, held_out))
+        draft.checks.append(settling.check())
+        if draft.is_passing:
+            robustness.add_margins(draft, settling)
         if draft.is_passing and others:
             draft.checks.append(settling.check_others(others))
         if draft.is_passing:

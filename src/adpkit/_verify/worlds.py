@@ -1,13 +1,15 @@
 """The worlds of one verdict. They share compiled code, which costs far more than the runs themselves."""
 
 from collections.abc import Hashable
+from functools import partial
 
 import casadi as ca
 
 from adpkit._control.controller import Controller
 from adpkit._control.loop import LoopGraph, Stepper
 from adpkit._control.runs import Runnable, World
-from adpkit._identify.plant import Alternative
+from adpkit._identify.model import Model
+from adpkit._identify.plant import model_of
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 from adpkit._native.family import KernelFamily
@@ -24,18 +26,13 @@ class Worlds:
     def of(self, plant: Plant, charged: bool) -> World:
         return _SharingWorld(self, plant, charged)
 
-    def family(self, world: World, plant: Alternative) -> KernelFamily:
-        """The code for every alternative of this one's form."""
-        model = plant.model
-        if (form := model.form) not in self._families:
+    def routine(self, world: World, model: Model, columns: int) -> Routine:
+        """Every model of one form has the same code, unless it is charged a cost, which rests on its own numbers."""
+        if (key := (model.form, world.charged and id(model))) not in self._families:
             numbers = ca.SX.sym("number", len(model.numbers))
-
-            def rate(x: ca.SX, u: ca.SX) -> ca.SX:
-                f, g = model.expressions(x, numbers)
-                return f + g @ u
-
-            self._families[form] = KernelFamily(*world.equations(rate), numbers)
-        return self._families[form]
+            equations = world.equations(partial(model.parts, numbers=numbers))
+            self._families[key] = KernelFamily(*equations, numbers, world.plant.n)
+        return self._families[key].routine(columns, model.numbers, model.matrix)
 
     def on_target(self, loop: LoopGraph) -> LoopGraph:
         """The same loop with the fixed target written in, so that its steady input is worked out once."""
@@ -56,10 +53,10 @@ class _SharingWorld(World):
         self._routines: dict[int, Routine] = {}
 
     def handle(self, columns: int) -> int:
-        if self.charged or not isinstance(self.plant, Alternative):
+        if (model := model_of(self.plant)) is None:
             return super().handle(columns)
         if columns not in self._routines:
-            self._routines[columns] = self._worlds.family(self, self.plant).routine(columns, self.plant.model.numbers)
+            self._routines[columns] = self._worlds.routine(self, model, columns)
         return self._routines[columns].handle
 
     def stepper(self, runnable: Runnable, columns: int) -> Stepper:

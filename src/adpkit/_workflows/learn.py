@@ -6,11 +6,11 @@ from typing import Any
 from adpkit._control.controller import Controller
 from adpkit._errors import InputError
 from adpkit._identify.identify import identify
+from adpkit._identify.refusals import proposing_experiment
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 from adpkit._workflows.pipeline import checked_controller, problem_for
-from adpkit._workflows.refusals import proposing_experiment
 
 
 def learn(

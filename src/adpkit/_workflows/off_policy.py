@@ -12,6 +12,7 @@ from adpkit._design.off_policy import Task, designs
 from adpkit._errors import InputError
 from adpkit._identify.identify import identify
 from adpkit._identify.plant import IdentifiedPlant
+from adpkit._identify.refusals import proposing_experiment
 from adpkit._identify.survey import Survey
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.dynamics import ErrorDynamics
@@ -20,7 +21,6 @@ from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
 from adpkit._workflows.pipeline import first_that_passes, problem_for, tuning_for, wants_integral
-from adpkit._workflows.refusals import proposing_experiment
 
 _TARGETS = 32
 

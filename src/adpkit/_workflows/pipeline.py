@@ -12,7 +12,8 @@ from adpkit._control.controller import Controller
 from adpkit._design import hjb
 from adpkit._design.loop import Tuning, deploy, design_model
 from adpkit._design.lqr import default_period, lqr_controller
-from adpkit._errors import InputError, LearningError, Reason
+from adpkit._errors import LearningError, Reason
+from adpkit._identify.experiment import check_problem_for
 from adpkit._identify.plant import IdentifiedPlant
 from adpkit._logs.log import Log
 from adpkit._model.greedy import clip
@@ -29,15 +30,9 @@ _EDGE = 0.5, 0.8  # RMS errors, as shares of the region, between which LQR may t
 _DELAY_PERIODS = 50  # At most, where the period is ours to choose.
 
 
-def check_problem(problem: Any) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a Problem(Q=, R=, region=), not {type(problem).__name__}.")
-
-
 def problem_for(logs: Sequence[Log], problem: Problem) -> Problem:
     """The problem, checked against the logs, with their period if it has none."""
-    check_problem(problem)
-    problem.check_sizes(len(logs[0].states), len(logs[0].inputs))
+    check_problem_for(logs, problem)
     return problem.replace(dt=problem.dt or float(f"{logs[0].dt:.9g}"))  # Less the time stamps' rounding.
 
 
@@ -66,7 +61,7 @@ def first_that_passes(candidates: Iterable[tuple[Controller, str]], plant: Plant
             return certified(replace(candidate, notes=(*why, *candidate.notes)), plant, seed=seed)
         except LearningError as refusal:
             refusals.append(refusal)
-        if refusals[0].reason not in _CURABLE:
+        if refusals[0].reason not in _CURABLE or refusals[0].partial["report"].failures[0].name == "Reach":
             break
     raise refusals[0]
 

@@ -9,6 +9,7 @@ import numpy as np
 from adpkit._control.controller import Controller
 from adpkit._design.hjb.critic import describe, fit_critic
 from adpkit._design.hjb.descent import Trial
+from adpkit._design.hjb.rollout import steps_in_a_period
 from adpkit._design.hjb.task import Task
 from adpkit._design.hjb.training import train
 from adpkit._design.lqr import default_period, lqr_controller, period_for, round_period
@@ -22,6 +23,8 @@ _HOLD_LOSS = 4e-4  # The share of a run's cost that the default period may add.
 _COARSE = 0.15  # Radians of the fastest mode in a period, beyond which the design is for the held input.
 _COARSE_LOSS = 2e-3  # Or the share of a run's cost that holding the continuous design would add.
 _FEW_PERIODS = 150  # In a time constant: runs with the input held are then as quick as continuous ones.
+# Steps in a period. A stiffer plant is held only if the continuous design is seen to lose, and the stiffest never.
+_FEW_STEPS, _MOST_STEPS = 8, 64
 
 
 def design(
@@ -34,7 +37,8 @@ def design(
     if _is_worth_holding(task):
         task = Task(plant, problem, held=True)
     trial, held_out = train(task, value_basis, first, seed)
-    if problem.dt and not task.period and _hold_loss(held_out) * problem.dt**2 > _COARSE_LOSS:
+    loses = problem.dt and not task.period and _hold_loss(held_out) * problem.dt**2 > _COARSE_LOSS
+    if loses and steps_in_a_period(task) <= _MOST_STEPS:
         held = train(Task(plant, problem, held=True), value_basis, _continuous_law(trial), seed)
         trial, held_out = held if held[1].starts.shortfall <= held_out.starts.shortfall else (trial, held_out)
     if task.regulator.refusal and np.isinf(held_out.rollout.costs[held_out.starts.required]).mean() > 0.5:
@@ -53,7 +57,7 @@ def _is_worth_holding(task: Task) -> bool:
     if dt is None:
         return False
     is_cheap = task.problem.reference is None and task.time_constant < _FEW_PERIODS * dt
-    return is_cheap or dt * np.abs(task.poles).max() > _COARSE
+    return (is_cheap or dt * np.abs(task.poles).max() > _COARSE) and steps_in_a_period(task) <= _FEW_STEPS
 
 
 def _continuous_law(trial: Trial) -> Function:

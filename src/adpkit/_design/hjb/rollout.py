@@ -9,6 +9,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._design.hjb import loops
 from adpkit._design.hjb.law import Law, Policy
+from adpkit._design.hjb.starts import Starts
 from adpkit._design.hjb.task import Task, evaluate
 from adpkit._model.reference import runge_kutta
 from adpkit._native.kernel import Kernel
@@ -45,11 +46,10 @@ class _Record(NamedTuple):
 
 
 class Simulator:
-    def __init__(self, law: Law, states: Array) -> None:
-        """``states`` are some that the runs may pass through."""
+    def __init__(self, law: Law) -> None:
         self.law, self.task = law, law.task
         self.is_careful = law.task.regulator.refusal is not None  # Finer steps, for a problem that proves hard.
-        self._runner = _Held(law, states) if law.task.period else _Continuous(law)
+        self._runner = _Held(law) if law.task.period else _Continuous(law)
 
     def run(self, policy: Policy, starts: Array, ceilings: Array | float = np.inf) -> Rollout:
         """A run from each row of ``starts``. One whose cost passes its ceiling is given up."""
@@ -128,12 +128,12 @@ class _Continuous:
 
 
 class _Held:
-    def __init__(self, law: Law, states: Array) -> None:
+    def __init__(self, law: Law) -> None:
         task, self.task = law.task, law.task
         assert task.period is not None
         u, self._period = ca.SX.sym("u", task.m), task.period
         both, rates = ca.vertcat(task.state, u), ca.vertcat(task.rates(u), ca.SX(task.m, 1))
-        self._parts = int(np.ceil(task.period * _fastest_rate(task, states) / _TURN_PER_PART + 1e-9))
+        self._parts = steps_in_a_period(task)
         rate = ca.Function("rate", [both], [rates])
         after, adjoint = runge_kutta(rate, both, task.period / self._parts), ca.SX.sym("adjoint", both.numel())
         self.rates = Kernel([task.state, law.outputs], [task.state, law.u], [law.bounds])
@@ -156,7 +156,10 @@ class _Held:
         return _Record(states[:filled], spans[:filled], pulls)
 
 
-def _fastest_rate(task: Task, states: Array) -> float:
-    size = task.state.numel()
-    slopes = evaluate(ca.jacobian(task.rates(task.steady), task.state), task.state, states[:64])
-    return float(np.abs(np.linalg.eigvals(np.nan_to_num(slopes).reshape(-1, size, size))).max())
+def steps_in_a_period(task: Task) -> int:
+    """Of a run with the input held. They are explicit, so the plant's fastest mode in the region sets their length."""
+    assert task.problem.dt is not None
+    size, states = task.state.numel(), Starts.draw(task, 64, 0).full
+    slopes = evaluate(ca.jacobian(task.rates(task.steady), task.state), task.state, states)
+    fastest = np.abs(np.linalg.eigvals(np.nan_to_num(slopes).reshape(-1, size, size))).max()
+    return int(np.ceil(task.problem.dt * fastest / _TURN_PER_PART + 1e-9))

@@ -34,7 +34,7 @@ def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> 
     points = np.vstack([starts.full, others.full, Starts.draw(task, 256, seed + 2).full])
     law = Law(task, points[:, : task.point.numel()], value_basis)
     growth = Growth(law.variables.orders, 0 if task.keeps_error else 1 + task.is_pinned)
-    trial = _first_trial(Simulator(law, points), starts, growth, initial)
+    trial = _first_trial(Simulator(law), starts, growth, initial)
     best = trial, Trial.settled(trial.simulator, trial.policy, others, trial.ceiling)
     held_out, idle = best[1], 0
     with progress("Improving the policy") as tick:

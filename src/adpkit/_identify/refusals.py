@@ -12,7 +12,7 @@ _OF_THE_LOG = (Reason.TOO_LITTLE_DATA, Reason.TOO_LITTLE_EXCITATION, Reason.UNCE
 
 
 @contextmanager
-def proposing_experiment(logs: Sequence[Log], problem: Problem, seed: int) -> Iterator[None]:
+def proposing_experiment(logs: Sequence[Log], problem: Problem | None, seed: int) -> Iterator[None]:
     """Add the next experiment to a refusal that a better log would cure."""
     try:
         yield
