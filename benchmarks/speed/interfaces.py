@@ -24,12 +24,15 @@ def _small(runner: Runner) -> str:
 def read_log(runner: Runner) -> Findings:
     """`read_log` on four columns in each format. pandas only parses, and checks nothing."""
     for suffix in "csv", "parquet", "npz", "mat", "xlsx":
-        for rows in 1000, 20_000 if suffix == "xlsx" else 1_000_000:
+        for rows in 1000, 100_000 if suffix == "xlsx" else 1_000_000:
             path = runner.call("files.write", suffix=suffix, rows=rows)
             yield (ours := runner.measure(f"{suffix}, {rows:,} rows", "files.read", path=path))
         if suffix == "csv":
             yield (peer := runner.measure("pandas with Arrow", "files.read_with_pandas", path=path))
             yield speedup(f"`read_log`, {rows:,} rows of CSV", ours, peer)
+            for style in "decimal commas", "spaces", "ISO dates", "day-first dates", "comments":
+                styled = runner.call("files.restyle", path=path, style=style)
+                yield runner.measure(f"The same, with {style}", "files.read", path=styled)
 
 
 def controller(runner: Runner) -> Findings:
@@ -41,9 +44,11 @@ def controller(runner: Runner) -> Findings:
 
 
 def online(runner: Runner) -> Findings:
-    """Both online laws on `cosine_tracking`."""
+    """Both online laws on `cosine_tracking`, and the default one on `two_link`, which has four states."""
     name = "cosine_tracking"
-    yield runner.measure("The default law: a step and the plant's", "online.default_steps", name=name, cpu=runner.cpu)
+    for each in name, "two_link":
+        label = f"The default law on `{each}`: a step and the plant's"
+        yield runner.measure(label, "online.default_steps", name=each, cpu=runner.cpu)
     for points in 81, 2000:
         yield runner.measure(
             f"The published law, {points:,} points: 20 s", "online.published_run", name=name, points=points
@@ -55,6 +60,7 @@ def pictures(runner: Runner) -> Findings:
     for rows in 3000, 1_000_000:
         path = runner.call("data.log", name="pendulum", rows=rows, noise=0.01)
         yield runner.measure(f"`Log.plot`, {rows:,} rows", "using.plot", path=path)
+    yield runner.measure("`Simulation.plot`, 1,000 starts", "using.plot_starts", path=_small(runner))
     yield runner.measure("`Controller.plot`", "using.plot", path=_small(runner))
     yield runner.measure("`write_report`", "using.write_report", path=_small(runner))
 

@@ -141,7 +141,7 @@ def tenfold(runner: Runner, rows: int) -> Findings:
         yield from (short, long)
         growth = (long.memory - long.figures["log MB"]) - (short.memory - short.figures["log MB"])
         yield at_most(f"`{route}`, {10 * rows:,} rows over {rows:,}: time", long.warm / short.warm, 12, "{:.3g} times")
-        yield at_most("Its growth in memory beyond the log's own", growth, _FLAT_MEGABYTES, "{:.0f} MB")
+        yield at_most("Its growth in memory beyond the log's own", growth, _FLAT_MEGABYTES, "{:z.0f} MB")
 
 
 def start(runner: Runner) -> Findings:

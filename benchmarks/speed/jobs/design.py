@@ -44,7 +44,9 @@ def or_refusal(route: str, path: str) -> Job:
         except adp.LearningError as refusal:
             return refusal
 
-    return Job(run, lambda found: {"refused:": found.reason} if isinstance(found, Exception) else job.score(found))
+    return Job(
+        run, lambda found: {"refused as": f"`{found.reason}`"} if isinstance(found, Exception) else job.score(found)
+    )
 
 
 def identify_polynomial(path: str, degree: int) -> Job:

@@ -1,5 +1,6 @@
 """Logs in each format."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,23 @@ def write(suffix: str, rows: int) -> str:
     }
     writers[suffix]()
     return path
+
+
+def restyle(path: str, style: str) -> str:
+    """That CSV file as other loggers write it."""
+    import pandas as pd
+
+    frame, text, styled = pd.read_csv(path), Path(path).read_text(), Path(f"{style}.csv")
+    stamps = pd.Timestamp("2024-01-31") + pd.to_timedelta((1000 * frame["t"]).round(), unit="ms")
+    writers = {
+        "decimal commas": lambda: text.replace(",", ";").replace(".", ","),
+        "spaces": lambda: text.replace(",", "   "),
+        "ISO dates": lambda: frame.assign(t=stamps).to_csv(index=False),
+        "day-first dates": lambda: frame.assign(t=stamps).to_csv(index=False, date_format="%d/%m/%Y %H:%M:%S.%f"),
+        "comments": lambda: re.sub(r"\n(?=\d*[05]00,)", "\n# Marker\n", text),  # Every 50,000 rows.
+    }
+    styled.write_text(writers[style]())
+    return str(styled)
 
 
 def read(path: str) -> Job:

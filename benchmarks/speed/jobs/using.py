@@ -97,10 +97,16 @@ def c_step(path: str) -> Job:
 
 
 def plot(path: str) -> Job:
-    """A log's or a controller's picture, saved as a PNG."""
-    import matplotlib.pyplot as plt
+    """A log's or a controller's picture."""
+    return _saved_picture(read(path)[0] if path.endswith(".npz") else adp.load(path))
 
-    subject = read(path)[0] if path.endswith(".npz") else adp.load(path)
+
+def plot_starts(path: str) -> Job:
+    return _saved_picture(simulate(path, 1000).run())
+
+
+def _saved_picture(subject: Any) -> Job:
+    import matplotlib.pyplot as plt
 
     def run() -> None:
         subject.plot()
