@@ -117,6 +117,22 @@ def test_a_stage_that_sticks():
     assert "stood still" in plant.notes[0]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_logs_at_different_rates_give_the_plant_of_both(order):
+    A, B = [[0, 1], [-100, -2]], [[0], [50]]
+    logs = [linear_log(A, B, 3000, dt=0.002, hold=50), linear_log(A, B, 4000, dt=0.05, hold=3, seed=1)]
+    assert matrices(adp.identify(logs[::order])) == pytest.approx(np.c_[A, B], rel=2e-3, abs=2e-3)
+
+
+def test_beyond_the_log_an_alternative_follows_the_tangent_of_a_fitted_curve():
+    spring = adp.Plant(lambda x: [-x[0] - x[0] ** 3], lambda x: [[1]], states=1, inputs=1)
+    log = adp.record(spring, None, 30, 0.01)
+    plant, edge = adp.identify(log), log.x.max()
+    assert plant.f([3 * edge]) == pytest.approx(spring.f([3 * edge]), rel=0.01)
+    tangent = spring.f([edge]) - 2 * edge * (1 + 3 * edge**2)
+    assert any(other.f([3 * edge]) == pytest.approx(tangent, rel=0.1) for other in plant.alternatives)
+
+
 def test_gaps_uneven_steps_and_several_logs():
     even, k = linear_log(A, B, noise=0.01), np.arange(3000)
     # The rows at which the input changes are all kept, so the thinned log is still a true one.

@@ -56,6 +56,8 @@ def as_spreads(value: Any, name: str, size: int) -> Array:
 
 def as_names(value: Any, argument: str, prefix: str) -> tuple[str, ...]:
     """Signal names from a count, one name or several."""
+    if isinstance(value, set | frozenset):
+        raise InputError(f"{argument} is a set, which has no order; give a list.")
     if isinstance(value, int | np.integer):
         names = tuple(f"{prefix}{i + 1}" for i in range(value))
     else:

@@ -1,6 +1,6 @@
 """A log as linear equations in a model's coefficients, one for each window."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from adpkit._native.function import Function
 
 BLOCK_ROWS = 4096
 TERMS_AT_ONCE = 128
+ROUNDS = 20  # At most, of correcting the rates and fitting them again.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Equations:
     logs: Sequence[Log]
     width: int
     known_g: Function | None = None
-    correction: Array | None = None  # Undoes the trapezoid rule's error.
+    curvature: Array | None = None  # The plant's Jacobian, squared: it sets the trapezoid rule's error.
 
     # What has been worked out for these logs and this width. It does not depend on the two fields above.
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
@@ -47,12 +48,14 @@ class Equations:
             self.memo[sign] = {"blocks": [(b, self.survey.step_states(b.log, b.rows)) for b in blocks]}
         return replace(self, logs=self.survey.noisier[sign], memo=self.memo[sign])
 
-    def corrected(self, rates: Array, delay: float) -> "Equations":
-        """With the trapezoid rule's error undone for a plant that has these ``rates`` in the windows."""
-        survey, used = self.survey, self.ages >= delay
-        table = self.table(affine_terms(survey, survey.moving_inputs), delay)[used]
-        slopes = (Normal(table.T @ table).inverse @ table.T @ rates[used])[1 : 1 + len(survey.spread)].T
-        return replace(self, correction=_trapezoid_correction(slopes, survey.dt, survey.first.positions_only))
+    def corrected(self, delay: float, known: Array | None = None) -> "Equations":
+        """With the trapezoid rule's error undone, for a plant whose true rates are ``known``, or else are fitted."""
+        survey, plain = self.survey, replace(self, curvature=None)
+        table = self.table(affine_terms(survey, survey.moving_inputs), delay) * (self.ages >= delay)[:, None]
+        fitter = (Normal(table.T @ table).inverse @ table.T)[1 : 1 + len(survey.spread)]
+        rates = plain.measured_rates() if known is None else known
+        seen = {dt: (fitter[:, rows] @ rates[rows]).T for dt, rows in self._by_step.items()}
+        return replace(self, curvature=_curvature(seen, survey.first.positions_only, ROUNDS * (known is None)))
 
     def first(self, windows: int) -> "Equations":
         """The first blocks alone, with at least so many windows if there are."""
@@ -97,7 +100,12 @@ class Equations:
     def measured_rates(self) -> Array:
         """``(windows, fitted states)``."""
         rates = self._kept("rates", lambda: self.joined(lambda block, _: window_rates(block, block.x)))
-        return rates if self.correction is None else rates @ self.correction.T
+        if self.curvature is None:
+            return rates
+        corrected = np.empty_like(rates)
+        for dt, rows in self._by_step.items():
+            corrected[rows] = rates[rows] @ _correction(self.curvature, dt, self.survey.first.positions_only).T
+        return corrected
 
     def rates(self, delay: float) -> Array:
         """What the terms must explain: the measured rates, less a known input's part."""
@@ -105,6 +113,16 @@ class Equations:
             return self.measured_rates()
         known = self.joined(lambda block, x: block.over_steps(np.einsum("kij,kj->ki", g(x), block.inputs(delay))))
         return self.measured_rates() - known[:, self.survey.fitted]
+
+    @property
+    def _by_step(self) -> dict[float, Array]:
+        """The windows at each time step: logs may differ in their rates."""
+
+        def grouped() -> dict[float, Array]:
+            steps = self.joined(lambda block, _: np.full(len(block), float(f"{block.log.dt:.6g}")))
+            return {dt: np.flatnonzero(steps == dt) for dt in np.unique(steps)}
+
+        return self._kept("steps", grouped)
 
     def _blocks_of(self, logs: Sequence[Log]) -> Iterator[tuple[Windows, Array]]:
         for block in window_blocks(logs, self.width, rows=max(BLOCK_ROWS, 4 * self.width)):
@@ -131,14 +149,30 @@ def window_rates(block: Windows, values: Array) -> Array:
     return block.second_derivative(values) if block.log.positions_only else block.derivative(values)
 
 
-def _trapezoid_correction(slopes: Array, dt: float, positions_only: bool) -> Array:
-    """The matrix that turns measured rates into true ones, for a plant whose fitted Jacobian is ``slopes``.
+def _curvature(seen: Mapping[float, Array], positions_only: bool, rounds: int) -> Array | None:
+    """``seen`` has each time step's part of the Jacobian that fits the rates."""
 
-    The trapezoid rule sees a mode ``s`` as ``tanh(s dt / 2) * 2 / dt``; this is the series of its inverse.
+    def squared(slopes: Array) -> Array:
+        return slopes[:, : len(slopes)] if positions_only else slopes @ slopes
+
+    curvature = squared(np.sum([*seen.values()], axis=0))
+    if np.abs(np.linalg.eigvals(curvature)).max() * max(seen) ** 2 / 4 > 0.8:
+        return None  # A mode is faster than the sampling.
+    for _ in range(rounds):
+        parts = [_correction(curvature, dt, positions_only) @ slopes for dt, slopes in seen.items()]
+        before, curvature = curvature, squared(np.sum(parts, axis=0))
+        if abs(np.trace(curvature - before)) <= 1e-6 * abs(np.trace(curvature)):
+            break
+    return curvature
+
+
+def _correction(curvature: Array, dt: float, positions_only: bool) -> Array:
+    """The matrix that turns measured rates into true ones.
+
+    The trapezoid rule sees a mode ``s`` as ``s tanh(z) / z``, where ``z = s dt / 2``. This is ``z / tanh(z)``.
     """
-    square = (slopes[:, : len(slopes)] if positions_only else slopes @ slopes) * dt**2 / 4
-    radius = np.abs(np.linalg.eigvals(square)).max()
-    if radius > 0.8:  # A mode faster than the sampling: the series would diverge.
-        return np.eye(len(slopes))
-    series = sum(np.linalg.matrix_power(square, k) / (2 * k + 1) for k in range(16))
-    return np.linalg.matrix_power(series, 2 if positions_only else 1)
+    one, square = np.eye(len(curvature)), curvature * dt**2 / 4
+    fraction = 9 * one
+    for odd in 7, 5, 3, 1:
+        fraction = odd * one + np.linalg.solve(fraction, square)
+    return fraction @ fraction if positions_only else fraction

@@ -1,5 +1,6 @@
 """How much of each input is its own, and not the state's echo through a feedback loop."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from adpkit._arrays import Array
 from adpkit._identify.candidate import Candidate
 from adpkit._identify.feedback import is_filtered_feedback, logged_gain
 from adpkit._identify.regression import TINY, Fit
+from adpkit._identify.terms import evaluate
 from adpkit._logs.windows import Windows, step_means
 
 LEAST_SHARE = 0.01
@@ -84,19 +86,25 @@ class Excitation:
 
 def effect_shortfall(candidate: Candidate) -> str | None:
     """Why the fit shows no effect of any input, if it shows none."""
-    significance = [
-        abs(value) / (np.linalg.norm(doubt) + TINY)
-        for row, fit in zip(candidate.rows, candidate.fits, strict=True)
-        if row.terms
-        for term, value, doubt in zip(row.terms, fit.coefficients, fit.doubt, strict=True)
-        if term.input is not None
-    ]
-    if max(significance, default=0.0) >= LEAST_SIGNIFICANCE:
-        return None
+    significance = 0.0
+    for size in _significances(candidate):
+        if (significance := max(significance, size)) >= LEAST_SIGNIFICANCE:
+            return None
     return (
-        f"The input's effect does not stand out from the noise: it is {max(significance, default=0.0):.1f} "
+        f"The input's effect does not stand out from the noise: it is {significance:.1f} "
         f"deviations from zero, and {LEAST_SIGNIFICANCE:g} are needed."
     )
+
+
+def _significances(candidate: Candidate) -> Iterator[float]:
+    """Of each term of ``g``, and of each entry's mean over the log: terms that are alike share one effect."""
+    survey = candidate.equations.survey
+    x, ones = survey.x[:: 1 + len(survey.x) // 200], np.ones((1, survey.u.shape[1]))
+    for row, fit in zip(candidate.rows, candidate.fits, strict=True):
+        for j in {term.input for term in row.terms} - {None}:
+            own = [k for k, term in enumerate(row.terms) if term.input == j]
+            views = np.vstack([np.eye(len(own)), evaluate([row.terms[k] for k in own], x, ones).mean(axis=0)])
+            yield from np.abs(views @ fit.coefficients[own]) / (np.linalg.norm(views @ fit.doubt[own], axis=1) + TINY)
 
 
 def motion_shortfall(candidate: Candidate) -> str | None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._errors import InputError
 from adpkit._identify.candidate import Candidate
 from adpkit._identify.equations import Equations
 from adpkit._identify.regression import TINY
@@ -15,7 +14,7 @@ from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
 from adpkit._identify.tuning import require_windows, useful_widths
 from adpkit._logs.log import Log, as_logs
-from adpkit._model.plant import Plant
+from adpkit._model.plant import Plant, check_plant
 from adpkit._model.signals import check_signals
 from adpkit._plots.fits import draw_fit
 
@@ -77,15 +76,14 @@ def predict(plant: Plant, log: Log | Sequence[Log]) -> Prediction:
     x1' 0.0%
     """
     survey = without_standstill(Survey.of(as_logs(log)))
-    if not isinstance(plant, Plant):
-        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    check_plant(plant)
     check_signals("plant", plant, survey.first)
     require_windows(survey, 0, plant.delay)
     equations = _widest(Equations(survey, survey.sample, 0), plant.delay)
     predicted = equations.joined(lambda block, x: block.over_steps(plant.rate(x, block.inputs(plant.delay))))
     predicted = predicted[:, survey.fitted]
     return _prediction(
-        equations.corrected(predicted, plant.delay), plant.delay, predicted[equations.ages >= plant.delay]
+        equations.corrected(plant.delay, predicted), plant.delay, predicted[equations.ages >= plant.delay]
     )
 
 

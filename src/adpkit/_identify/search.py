@@ -150,14 +150,8 @@ def _noise_ceiling(narrow: Candidate) -> Array:
     return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
 
 
-def _corrected(candidate: Candidate) -> Candidate:
-    plain = replace(candidate.equations, correction=None)
-    equations = plain.corrected(plain.measured_rates(), candidate.delay)
-    return candidate.nearby(equations=equations)
-
-
 def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor]) -> Candidate:
-    start = _corrected(start)
+    start = start.nearby(equations=start.equations.corrected(start.delay))
     survey, base = start.equations.survey, request.base(start.equations.survey)
     speeds = {row.terms[0].factors[0].index_ for row in start.rows if row.kinematic}
     offered = request.library(survey, [s for s in shapes if s.kind != "sin" or s.index_ not in speeds])

@@ -107,7 +107,7 @@ class Reference:
         (times, met), dt = self._scouted, _STEP / fastest
         flat = times[np.argmax(met[:, -1] >= slowest / 2)]  # A ramp up to a level has no modes until it arrives.
         steps = min(int((flat + _TURNS * 2 * np.pi / slowest) / dt), _MOST_STEPS)
-        path = np.vstack([self.initial, self._stepped(self.initial, np.full(steps, dt))])
+        path = np.vstack([self.initial, self.stepped(self.initial, np.full(steps, dt))])
         early, late = (np.abs(half / scale).max(initial=0) for half in np.array_split(path, 2))
         if not late < _GROWTH * (early + 1):
             raise InputError(_UNBOUNDED)
@@ -117,8 +117,8 @@ class Reference:
         """Rows of ``xd`` at ``times``, which rise from zero by any steps, on the trajectory from ``first``."""
         count = int(min(2 * times[-1] * self.rates.max(initial=0) / _STEP, _MOST_FINE_STEPS))
         grid = np.union1d(times, np.linspace(0, times[-1], count + 1))
-        return self._stepped(first, np.diff(grid, prepend=0))[np.searchsorted(grid, times)]
+        return self.stepped(first, np.diff(grid, prepend=0))[np.searchsorted(grid, times)]
 
-    def _stepped(self, first: Array, spans: Array) -> Array:
+    def stepped(self, first: Array, spans: Array) -> Array:
         step = Function.of(lambda xd, span: runge_kutta(self.h, xd, span), self.n, 1).graph
         return step.mapaccum(len(spans))(first, spans[None]).full().T

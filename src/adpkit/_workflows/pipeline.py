@@ -1,6 +1,6 @@
 """From a model to a checked controller: the steps that ``solve`` and ``learn`` share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -26,7 +26,8 @@ from adpkit._progress import progress
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
-_EDGE = 0.5, 0.8  # RMS errors, as shares of the region, between which LQR may take over.
+# Between these errors, as shares of the region, LQR may take over: by the largest, or by their RMS.
+_OUTSIDE, _EDGE = (0.9, 1.2), (0.5, 0.8)
 _DELAY_PERIODS = 50  # At most, where the period is ours to choose.
 
 
@@ -82,19 +83,26 @@ def _ever_more_cautious(
     with suppress(LearningError):  # Not every problem has an LQR.
         if designed.method != "LQR":
             linear = lqr_controller(model, problem, designed.dt)
-            for policy, name in (_linear_at_the_edge(designed, linear), " near the region's edge"), (linear, ""):
+            policies = {
+                " outside the region": _turning_linear(designed, linear, ca.mmax, _OUTSIDE),
+                " near the region's edge": _turning_linear(designed, linear, lambda v: ca.sum1(v) / v.numel(), _EDGE),
+                "": linear,
+            }
+            for name, policy in policies.items():
                 yield policy, tuning, ", with ".join([f"LQR's policy{name}", *loop])
     if problem.integral and asked_integral is None:
         change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
         yield replace(designed, problem=problem.replace(integral=False)), tuning, change
 
 
-def _linear_at_the_edge(designed: Controller, linear: Controller) -> Controller:
-    """The edge is where an optimal policy leans on the part of the model that is least known."""
-    problem, (inner, outer) = designed.problem, _EDGE
+def _turning_linear(
+    designed: Controller, linear: Controller, combined: Callable[[ca.SX], ca.SX], band: tuple[float, float]
+) -> Controller:
+    """Far out, an optimal policy leans on the part of the model that is least known."""
+    problem, (inner, outer) = designed.problem, band
 
     def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
-        reach = ca.sumsqr((x - xd) / problem.scale) / problem.n
+        reach = combined(((x - xd) / problem.scale) ** 2)
         share = ca.fmin(ca.fmax((reach - inner**2) / (outer**2 - inner**2), 0), 1)
         return (1 - share) * designed.policy(x, xd, xd_dot) + share * linear.policy(x, xd, xd_dot)
 

@@ -12,7 +12,6 @@ from adpkit._logs.log import Log
 from adpkit._model import greedy, sampling
 from adpkit._model.bases import Variables
 from adpkit._model.problem import Problem
-from adpkit._model.reference import runge_kutta
 from adpkit._native.function import Function
 
 _PROBES = 256
@@ -92,6 +91,4 @@ class Task:
         if self.problem.reference is None:
             return np.broadcast_to(first, log.x.shape)
         steps = np.clip(np.diff(log.t), 0, _LONGEST_STEP * log.dt)
-        xd, h = ca.SX.sym("xd", self.n), ca.SX.sym("h")
-        step = ca.Function("step", [xd, h], [runge_kutta(self.problem.reference.h, xd, h)])
-        return np.vstack([first, step.mapaccum(len(steps))(first, steps[None]).full().T])
+        return np.vstack([first, self.problem.reference.stepped(first, steps)])

@@ -13,7 +13,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._design.off_policy.task import Task
 from adpkit._errors import InputError
-from adpkit._model.bases import Terms, as_basis, monomial_name
+from adpkit._model.bases import Terms, as_basis, monomials
 from adpkit._native.function import Function
 
 MAX_UNKNOWNS = 4000
@@ -37,21 +37,13 @@ class Features:
     def polynomial(cls, task: Task, order: int, degrees: Sequence[int]) -> "Features":
         variables = task.variables(order)
         moving = task.n + np.flatnonzero(np.ptp(task.probes[1], axis=0))
-        scalars, indices = ca.vertsplit(ca.vertcat(*variables.groups)), [*range(task.n), *moving.tolist()]
-        monomials = [
+        choices = (
             factors
             for degree in [*range(order + 1), *degrees]
-            for factors in itertools.combinations_with_replacement(indices, degree)
+            for factors in itertools.combinations_with_replacement([*range(task.n), *moving.tolist()], degree)
             if sum(i < task.n for i in factors) >= variables.lowest
-        ]
-        products: dict[tuple[int, ...], ca.SX] = {(): ca.SX(1)}
-
-        def product(factors: tuple[int, ...]) -> ca.SX:
-            if factors not in products:
-                products[factors] = product(factors[:-1]) * scalars[factors[-1]]
-            return products[factors]
-
-        terms = Terms(ca.vertcat(*map(product, monomials)), [monomial_name(k, variables.names) for k in monomials])
+        )
+        terms = monomials(Terms(ca.vertcat(*variables.groups), variables.names), choices)
         return cls(task, Function(variables.groups, terms.values), terms.names, order)
 
     @classmethod
