@@ -15,6 +15,7 @@ from adpkit._identify.search import Request
 from adpkit._identify.selection import Priors
 from adpkit._identify.terms import Term
 from adpkit._identify.tuning import plausible_delays
+from adpkit._threads import one_blas_thread
 
 LINEAR_PAIRS, NONLINEAR_PAIRS = 7, 4
 # Draws are this many deviations wide, so that a few of them reach past the truth along any one direction.
@@ -26,6 +27,7 @@ UNSEEN_DOUBT = 4.0
 MOST_CONJECTURED = 80
 
 
+@one_blas_thread()
 def alternatives(best: Candidate, model: Model, request: Request, seed: int) -> list[Model]:
     """Draws around refits: with every linear term, at other delays, and with low-degree products too."""
     rng = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
-from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, colours_of, whiten
+from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, Products, colours_of, whiten
 from adpkit._identify.terms import Factor, Term
 
 NEGLIGIBLE = 1e-3  # A share of a rate that is not worth a wider search.
@@ -52,8 +52,8 @@ class Candidate:
     @cached_property
     def fits(self) -> list[Fit]:
         parts = zip(self.rows, self.white_tables, self.problems, self.colours, strict=True)
-        grams = {key: table.T @ table for key, table in {id(table): table for table in self.white_tables}.items()}
-        return [Fit.of(table, whiten(rate, c), row.ridge, grams[id(table)]) for row, table, (_, rate), c in parts]
+        shared = {key: Products(table) for key, table in {id(table): table for table in self.white_tables}.items()}
+        return [Fit.of(shared[id(table)], whiten(rate, c), row.ridge) for row, table, (_, rate), c in parts]
 
     @cached_property
     def white_tables(self) -> list[Array]:

@@ -33,6 +33,7 @@ from adpkit._model.sampling import check_seed
 from adpkit._native.function import Function
 from adpkit._native.trace import trace
 from adpkit._progress import progress
+from adpkit._threads import one_blas_thread
 
 VISITED_POINTS = 2000
 REACH = 2.5  # Conjectured terms hold their form out to this many times the log's extent.
@@ -90,6 +91,7 @@ def identify(
         return _identified(logs, request, seed)
 
 
+@one_blas_thread()
 def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedPlant:
     start = first_candidate(Survey.of(logs), request)
     excitation = Excitation.of(start)

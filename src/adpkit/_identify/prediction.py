@@ -17,6 +17,7 @@ from adpkit._logs.log import Log, as_logs
 from adpkit._model.plant import Plant, check_plant
 from adpkit._model.signals import check_signals
 from adpkit._plots.fits import draw_fit
+from adpkit._threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Prediction:
         return ", ".join(f"{state}' {error:.1%}" for state, error in zip(self.states, self.error, strict=True))
 
 
+@one_blas_thread()
 def predict(plant: Plant, log: Log | Sequence[Log]) -> Prediction:
     """How well any plant predicts a log. Of a very long log, stretches from all parts are used.
 

@@ -100,11 +100,25 @@ class Normal:
         return self.inverse_root @ self.inverse_root.T
 
 
+class Products:
+    """A table with the products of its columns, which every fit to it shares."""
+
+    def __init__(self, table: Array, gram: Array | None = None) -> None:
+        self.table, self.gram = table, table.T @ table if gram is None else gram
+
+    @cached_property
+    def without_each_fold(self) -> list[Array]:
+        grams = [part.T @ part for part in np.array_split(self.table, FOLDS)]
+        # Each stretch's own part is never subtracted: a term that only it holds would be left as rounding.
+        before, after = (list(accumulate(part[:-1], initial=np.zeros_like(part[0]))) for part in (grams, grams[::-1]))
+        return [a + b for a, b in zip(before, after[::-1], strict=True)]
+
+
 @dataclass(frozen=True)
 class Fit:
     """A least-squares fit, under a zero-mean prior whose precision over the error variance is ``ridge``."""
 
-    table: Array
+    products: Products
     rate: Array
     ridge: Array
     normal: Normal
@@ -112,14 +126,18 @@ class Fit:
     residual: Array
 
     @classmethod
-    def of(cls, table: Array, rate: Array, ridge: Array | None = None, gram: Array | None = None) -> "Fit":
-        """``gram`` is the table's, where it is known already."""
-        ridge = np.zeros(table.shape[1]) if ridge is None else ridge
-        normal = Normal(table.T @ table if gram is None else gram, ridge)
+    def of(cls, columns: Array | Products, rate: Array, ridge: Array | None = None) -> "Fit":
+        products = columns if isinstance(columns, Products) else Products(columns)
+        table, ridge = products.table, np.zeros(len(products.gram)) if ridge is None else ridge
+        normal = Normal(products.gram, ridge)
         coefficients = normal.solve(table.T @ rate)
         # One refinement recovers the digits that the normal equations lose.
         coefficients += normal.solve(table.T @ (rate - table @ coefficients) - ridge * coefficients)
-        return cls(table, rate, ridge, normal, coefficients, rate - table @ coefficients)
+        return cls(products, rate, ridge, normal, coefficients, rate - table @ coefficients)
+
+    @property
+    def table(self) -> Array:
+        return self.products.table
 
     @property
     def inverse(self) -> Array:
@@ -142,11 +160,8 @@ class Fit:
     def refits(self) -> Array:
         """The coefficients without each of `FOLDS` stretches in turn, ``(FOLDS, terms)``."""
         tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
-        grams = [table.T @ table for table in tables]
-        # Each stretch's own part is never subtracted: a term that only it holds would be left as rounding.
-        before, after = (list(accumulate(part[:-1], initial=np.zeros_like(part[0]))) for part in (grams, grams[::-1]))
-        parts = zip(before, after[::-1], tables, residuals, strict=True)
-        return self.coefficients - [Normal(a + b, self.ridge).solve(table.T @ left) for a, b, table, left in parts]
+        parts = zip(self.products.without_each_fold, tables, residuals, strict=True)
+        return self.coefficients - [Normal(gram, self.ridge).solve(table.T @ left) for gram, table, left in parts]
 
     def held_out(self, table: Array | None = None) -> Array:
         """Each stretch of ``table``, by default the fit's own, as predicted by a fit to the others."""

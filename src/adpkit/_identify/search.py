@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from adpkit._identify.library import (
 )
 from adpkit._identify.outliers import without_outliers
 from adpkit._identify.regression import Fit, whiten
-from adpkit._identify.selection import AFFINE_PRICE, Choice, Selector
+from adpkit._identify.selection import AFFINE_PRICE, Choice, Offer, Selector
 from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in
@@ -170,13 +169,13 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         column[t] for s in shapes if s.kind == "sin" and s.number in NATURAL_RATES and (t := Term((s,))) in offered
     ]
     rows = []
-    whitened = lru_cache(2)(lambda colour: (whiten(table, colour), dict[Any, Any]()))
+    whitened = lru_cache(2)(lambda colour: Offer(whiten(table, colour)))
     for i, (state, colour) in enumerate(zip(survey.fitted, start.colours, strict=True)):
-        (white, shared), rate = whitened(colour), whiten(rates[:, i], colour)
+        offer, rate = whitened(colour), whiten(rates[:, i], colour)
         row_prices = np.array(list(prices.values()))
         own = [k for k in dry if terms[k].factors[0].index_ == state]
-        row_prices[list(set(dry) - _best_brake(white, rate, len(base), own))] = np.inf
-        selector = Selector(white, rate, row_prices, start.judges[i], len(base), keep, shared)
+        row_prices[list(set(dry) - _best_brake(offer.table, rate, len(base), own))] = np.inf
+        selector = Selector(offer, rate, row_prices, start.judges[i], len(base), keep)
         previous = [column[t] for t in start.rows[i].terms if t in column and np.isfinite(row_prices[column[t]])]
         choice = _without_cancelling_powers(selector, terms, selector.choose([previous, sines], families))
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
@@ -215,7 +214,7 @@ def _kinematic(selector: Selector, terms: Sequence[Term], choice: Choice, state:
     lenient = replace(judge, floor=judge.floor + 1e-5 * power)
     for k in choice.columns:
         if terms[k].is_affine and terms[k].factors and terms[k] != linear(state):
-            plain = float(np.sum((selector.rate - selector.table[:, k]) ** 2))
+            plain = float(np.sum((selector.rate - selector.offer.table[:, k]) ** 2))
             as_good = lenient.gain(plain, loss) < 2 * AFFINE_PRICE * min(len(choice.columns), 3)
             if (as_good and plain < max(0.1 * power, 2 * judge.noise)) or plain < 0.5 * judge.noise < 0.1 * power:
                 return Row((terms[k],), kinematic=True)

@@ -1,14 +1,13 @@
 """Choosing the terms of one state's equation."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._identify.regression import TINY, Fit, Judge
+from adpkit._identify.regression import TINY, Fit, Judge, Products
 
 AFFINE_PRICE = 5.0
 MOST_ADDED = 16
@@ -19,6 +18,7 @@ HOPELESS = 30.0  # A loss that later terms are not expected to make up.
 LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
 RIDGES = np.geomspace(1e-11, 1e2, 53)
 PLAUSIBLE = 4.0  # Evidence within this of the best: two deviations.
+KEPT_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,44 @@ class Choice:
     ridge: Array | None = None
 
 
+class Offer:
+    """A whitened table of the terms on offer, with what is known of it for any rate."""
+
+    def __init__(self, table: Array) -> None:
+        self.table, self.powers = table, np.einsum("ij,ij->j", table, table)
+        self.priors: dict[tuple[int, ...], Priors] = {}
+        self._gram: dict[int, Array] = {}
+        self._large: dict[tuple[int, ...], Products] = {}
+
+    def products(self, columns: list[int]) -> Array:
+        """Those rows of the Gram matrix, each worked out once."""
+        fresh = [column for column in columns if column not in self._gram]
+        if fresh:
+            self._gram.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
+        return np.array([self._gram[column] for column in columns]).reshape(len(columns), len(self.powers))
+
+    def part(self, columns: list[int], keep: bool) -> Products:
+        """Whole families are fitted to one rate after another, so the last few are worth keeping."""
+        key = tuple(columns)
+        part = self._large.pop(key, None) or Products(self.table[:, columns], self.products(columns)[:, columns])
+        if keep:
+            self._large = dict([*self._large.items(), (key, part)][-KEPT_PARTS:])
+        return part
+
+
 @dataclass(frozen=True)
 class Selector:
-    """Finds the columns of a whitened ``table`` whose evidence most exceeds their ``prices``.
+    """Finds the columns of an ``offer`` whose evidence most exceeds their ``prices``.
 
     The search starts from the first ``base`` columns, and never drops those in ``keep``.
     """
 
-    table: Array
+    offer: Offer
     rate: Array
     prices: Array
     judge: Judge
     base: int
     keep: Sequence[int] = ()
-    shared: dict[Any, Any] = field(default_factory=dict)  # What is known of the table and the base, for any rate.
 
     def choose(self, hints: Sequence[list[int]], families: Sequence[dict[int, float]]) -> Choice:
         """The best of a few terms picked one by one, and of whole ``families`` shrunk together.
@@ -85,33 +109,22 @@ class Selector:
         return self._plain if is_plain else self._fitted(choice.columns, choice.ridge)
 
     def _fitted(self, columns: list[int], ridge: Array | None = None) -> Fit:
-        return Fit.of(self.table[:, columns], self.rate, ridge, self._products(columns)[:, columns])
+        return Fit.of(self.offer.part(columns, keep=ridge is not None), self.rate, ridge)
 
     @cached_property
     def _plain(self) -> Fit:
         return self._fitted(list(range(self.base)))
 
     @cached_property
-    def _powers(self) -> Array:
-        return np.einsum("ij,ij->j", self.table, self.table)
-
-    @cached_property
     def _moments(self) -> Array:
-        return self.rate @ self.table
+        return self.rate @ self.offer.table
 
     @cached_property
     def _largest(self) -> Array:
         """The largest coefficient that each column may take."""
-        shadows = self._plain.normal.inverse_root.T @ self._products(list(range(self.base)))
-        curved = np.maximum(self._powers - np.sum(shadows**2, axis=0), 0)
+        shadows = self._plain.normal.inverse_root.T @ self.offer.products(list(range(self.base)))
+        curved = np.maximum(self.offer.powers - np.sum(shadows**2, axis=0), 0)
         return LARGEST_TERM * np.linalg.norm(self.rate) / (np.sqrt(curved) + TINY)
-
-    def _products(self, columns: list[int]) -> Array:
-        """Those rows of the Gram matrix, each worked out once."""
-        fresh = [column for column in columns if column not in self.shared]
-        if fresh:
-            self.shared.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
-        return np.array([self.shared[column] for column in columns]).reshape(len(columns), len(self.prices))
 
     def _merit(self, columns: list[int]) -> float:
         loss = self.fit(Choice(columns)).loss
@@ -121,18 +134,18 @@ class Selector:
         """The worth of dropping the k-th of ``columns`` and adding column j. Each axis ends with "none"."""
         fit = self.fit(Choice(columns))
         # Dropping a column frees the one direction in which it differs from the others.
-        freed, products = fit.normal.inverse_root, self._products(columns)
+        freed, products = fit.normal.inverse_root, self.offer.products(columns)
         shadows, explained = freed.T @ products, freed.T @ self._moments[columns]
         freed = np.vstack([freed / np.linalg.norm(freed, axis=1, keepdims=True), np.zeros(len(columns))])
         rows = slice(None) if drops else slice(-1, None)
         along, lost = freed[rows] @ shadows, (freed[rows] @ explained)[:, None]
-        sizes = np.maximum(self._powers - np.sum(shadows**2, axis=0) + along**2, TINY)
+        sizes = np.maximum(self.offer.powers - np.sum(shadows**2, axis=0) + along**2, TINY)
         pulls = self._moments - fit.coefficients @ products + along * lost
         loss = fit.loss
         after = loss + lost**2 - np.hstack([pulls**2 / sizes, 0 * lost])
         worth = self.judge.gain(loss, after, len(columns)) + np.append(self.prices[columns], 0)[rows, None]
         worth -= np.append(self.prices, 0)
-        worth[:, :-1][(sizes <= 1e-11 * self._powers) | (np.abs(pulls) > self._largest * sizes)] = -np.inf
+        worth[:, :-1][(sizes <= 1e-11 * self.offer.powers) | (np.abs(pulls) > self._largest * sizes)] = -np.inf
         worth[:, columns] = -np.inf
         worth[[k for k, column in enumerate(columns) if drops and column in self.keep]] = -np.inf
         if len(columns) >= max(self.base, min(len(self.rate) / 3, self.base + MOST_ADDED)):
@@ -187,9 +200,10 @@ class Selector:
 
     def _shrunk(self, family: dict[int, float]) -> tuple[Choice, float]:
         """The base and the family under the tightest plausible prior, with the evidence for the family."""
-        if (columns := tuple(family)) not in self.shared:
-            self.shared[columns] = Priors(self._plain, self.table[:, columns], np.array([*family.values()]))
-        ridges, merits = self.shared[columns].ridges, self.shared[columns].merits(self._plain, self.judge)
+        if (columns := tuple(family)) not in self.offer.priors:
+            self.offer.priors[columns] = Priors(self._plain, self.offer.table[:, columns], np.array([*family.values()]))
+        priors = self.offer.priors[columns]
+        ridges, merits = priors.ridges, priors.merits(self._plain, self.judge)
         tightest = np.flatnonzero(merits >= merits.max() - PLAUSIBLE)[-1]
         choice = Choice([*range(self.base), *family], np.r_[np.zeros(self.base), ridges[tightest]])
         return choice, float(merits.max()) - AFFINE_PRICE

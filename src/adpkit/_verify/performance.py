@@ -7,7 +7,6 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._control.controller import Controller
-from adpkit._control.runs import Runs
 from adpkit._design.loop import deploy, design_model
 from adpkit._design.lqr import lqr_controller
 from adpkit._errors import LearningError, Reason
@@ -16,7 +15,7 @@ from adpkit._model.greedy import clip
 from adpkit._native.function import Function
 from adpkit._verify.draft import Draft, check_that
 from adpkit._verify.settling import Settling
-from adpkit._verify.trial import ESCAPE, TOLERANCE
+from adpkit._verify.trial import begin
 
 
 def add_cost(draft: Draft, settling: Settling) -> None:
@@ -70,7 +69,7 @@ def _lqr_cost(settling: Settling) -> float | None:
 
 def _mean_cost(settling: Settling, controller: Controller) -> float:
     """Of another controller, from the same starts and over the same time."""
-    runs = Runs(settling.world, controller, *settling.starts.with_companions(), tolerance=TOLERANCE, escape=ESCAPE)
+    runs = begin(controller, settling.world, settling.starts)
     runs.advance(settling.trial.runs.steps, settling.trial.runs.steps)
     return float(np.nan_to_num(runs.now[: len(settling.starts.errors), -1].mean(), nan=np.inf))
 

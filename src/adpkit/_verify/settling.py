@@ -1,6 +1,8 @@
 """Whether the deployed loop settles, on the design's model and on every other that the log allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from adpkit._control.runs import World
 from adpkit._errors import Reason
 from adpkit._model.plant import Plant
 from adpkit._model.target import nearest_holdable
+from adpkit._threads import shared_out
 from adpkit._verify import local
-from adpkit._verify.trial import Starts, Trial, run_trial
+from adpkit._verify.trial import Starts, Trial, begin, run_trial
 from adpkit._verify.worlds import Worlds
 
 _STARTS, _STARTS_ON_OTHERS, _TARGETS = 63, 19, 8
@@ -47,9 +50,10 @@ class Settling:
 
     def check_others(self, models: Sequence[Plant]) -> Check:
         name, starts, first_fault = "Other models", self.starts.only(self._hardest()), None
-        for model in models:
-            world = self._worlds.of(model, charged=False)
-            trial = self._try(world, starts.scaled(self.passing_share))
+        worlds = [self._worlds.of(model, charged=False) for model in models]
+        trials = shared_out(call, (self._prepared(world, starts) for world in worlds), self._work(starts))
+        for world in worlds:
+            trial = next(trials) if self.passing_share == 1 else self._try(world, starts.scaled(self.passing_share))
             fault = self._fault(trial)
             if fault is None:
                 self.worst_offset = np.maximum(self.worst_offset, trial.offset)
@@ -65,9 +69,24 @@ class Settling:
         return Check(name, False, detail, Reason.UNCERTAIN_MODEL, remedy.strip())
 
     def _try(self, world: World, starts: Starts, thorough: bool = False) -> Trial:
+        return self._prepared(world, starts, thorough)()
+
+    def _prepared(self, world: World, starts: Starts, thorough: bool = False) -> Callable[[], Trial]:
+        """With its code compiled, so that any thread can run it."""
         has_own_friction = world.plant is not self.plant and bool(world.plant.friction)
         band = local.settling_band(self.controller, world.plant) if has_own_friction else self.band
-        return run_trial(self.controller, world, starts, np.maximum(band, self.band), self.time_constant, thorough)
+        runs = begin(self.controller, world, starts)
+        return partial(
+            run_trial, self.controller, runs, starts, np.maximum(band, self.band), self.time_constant, thorough
+        )
+
+    def _work(self, starts: Starts) -> float:
+        """Of one trial, for other threads. A user's Python function is only ever called from the user's own."""
+        problem = self.controller.problem
+        functions = [self.plant.f, self.plant.g, self.controller.loop.step, *filter(None, [self.controller.critic])]
+        if any(function.untraced for function in functions + ([problem.reference.h] if problem.reference else [])):
+            return 0
+        return self.trial.runs.steps * len(starts.errors) * self.plant.f.graph.n_instructions()
 
     def _fault(self, trial: Trial) -> str | None:
         if not trial.settled.all():

@@ -53,16 +53,19 @@ class Trial:
     last_stretch: tuple[int, int]  # Its periods, and how many of them there are to a sample.
 
 
+def begin(controller: Controller, world: World, starts: Starts) -> Runs:
+    return Runs(world, controller, *starts.with_companions(), tolerance=TOLERANCE, escape=ESCAPE)
+
+
 def run_trial(
-    controller: Controller, world: World, starts: Starts, band: Array, time_constant: float, thorough: bool
+    controller: Controller, runs: Runs, starts: Starts, band: Array, time_constant: float, thorough: bool
 ) -> Trial:
     """A run has settled once it stays within ``band`` of its companion, which started on the target.
 
     That tells a loop which converges to a steady offset or orbit from one which oscillates or drifts.
     Unless it is ``thorough``, the trial ends as soon as one run has failed.
     """
-    n, m, count = world.plant.n, world.plant.m, len(starts.errors)
-    runs = Runs(world, controller, *starts.with_companions(), tolerance=TOLERANCE, escape=ESCAPE)
+    n, m, count = runs.world.plant.n, runs.world.plant.m, len(starts.errors)
     slowest = int(np.clip(time_constant / controller.dt, 8, _MOST_STEPS / _PATIENCE))
     tables, durations, peaks, earlier = [], [], [], _whole_state(runs)
     while True:

@@ -9,6 +9,7 @@ from adpkit._control.controller import Controller
 from adpkit._control.report import Report
 from adpkit._errors import LearningError, Reason
 from adpkit._model.plant import Plant
+from adpkit._threads import one_blas_thread
 from adpkit._verify import data, performance, robustness
 from adpkit._verify.draft import Draft
 from adpkit._verify.reach import check_reach
@@ -17,6 +18,7 @@ from adpkit._verify.settling import Settling
 _LONGEST_LINE = 360
 
 
+@one_blas_thread()
 def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
     """Check the deployed loop on ``plant`` and, if it was fitted, on the other models that its data allow."""
     others = getattr(plant, "alternatives", ())

@@ -20,6 +20,7 @@ from adpkit._model.problem import Problem
 from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
+from adpkit._threads import one_blas_thread
 from adpkit._workflows.pipeline import first_that_passes, problem_for, tuning_for, wants_integral
 
 _TARGETS = 32
@@ -83,7 +84,7 @@ def off_policy(
     problem = problem_for(logs, problem)
     width = None if window is None else max(2, round(as_positive(window, "window") / logs[0].dt))
     plant = identify(logs, problem=problem, seed=seed)
-    with proposing_experiment(logs, problem, seed), progress("Learning from the log"):
+    with proposing_experiment(logs, problem, seed), progress("Learning from the log"), one_blas_thread():
         resolved, notes = resolve_target(plant, problem, fitted=True, near=plant.visited.mean(0))
         # A target that had to move rests on the fit's constants, which integral action need not trust.
         resolved = resolved.replace(integral=wants_integral(problem, bool(notes)))

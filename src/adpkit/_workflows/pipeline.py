@@ -23,6 +23,7 @@ from adpkit._model.sampling import check_seed
 from adpkit._model.target import resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
+from adpkit._threads import one_blas_thread
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
@@ -37,6 +38,7 @@ def problem_for(logs: Sequence[Log], problem: Problem) -> Problem:
     return problem.replace(dt=problem.dt or float(f"{logs[0].dt:.9g}"))  # Less the time stamps' rounding.
 
 
+@one_blas_thread()
 def checked_controller(plant: Plant, problem: Problem, value_basis: Any, initial: Any, seed: int) -> Controller:
     """Resolve the target, design the policy, build the loop and judge it."""
     check_seed(seed)

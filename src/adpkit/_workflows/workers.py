@@ -8,10 +8,9 @@ from numbers import Integral
 from typing import Any
 
 import cloudpickle
-import scipy.linalg  # noqa: F401  Its BLAS must be loaded before its threads can be limited.
-from threadpoolctl import threadpool_limits
 
 from adpkit._errors import InputError
+from adpkit._threads import one_blas_thread
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _MOST_BATCHES = 512  # Enough to balance a cluster, and few enough that quick calls are not lost in the overhead.
@@ -47,7 +46,7 @@ def spread(
     function: Callable[[Any], Any], arguments: Sequence[Any], executor: Executor | None, tick: Callable[[], None]
 ) -> list[Any]:
     """``function`` of each argument, in order. ``tick`` is called as each is done."""
-    with threadpool_limits(1):
+    with one_blas_thread():
         if executor is not None:
             return _submitted(function, arguments, executor, tick)
         results = []
@@ -75,7 +74,7 @@ def _submitted(
 
 
 def _run_batch(function: bytes, arguments: bytes) -> bytes:
-    with threadpool_limits(1):
+    with one_blas_thread():
         return _packed(list(map(pickle.loads(function), pickle.loads(arguments))))
 
 

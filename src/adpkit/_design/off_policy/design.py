@@ -16,6 +16,7 @@ from adpkit._design.off_policy.pieces import Sample
 from adpkit._design.off_policy.search import Fit, Search
 from adpkit._design.off_policy.task import Task
 from adpkit._errors import LearningError
+from adpkit._threads import one_blas_thread
 
 _INNER_SHARE = 0.25
 
@@ -33,6 +34,7 @@ def designs(
         yield from _controllers(search, fit)
 
 
+@one_blas_thread()
 def weights(task: Task, stop: Stop, value_basis: Any, policy_basis: Any, initial: Any = None) -> tuple[Array, Array]:
     """``Wc`` and ``Wa`` of ``V = Wc @ value_basis`` and the continuous policy ``Wa @ policy_basis``."""
     solution = next(_fits(Sample(task), stop, value_basis, policy_basis, initial))[1].solution

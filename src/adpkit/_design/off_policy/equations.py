@@ -6,7 +6,7 @@ With the slope ``b = g' grad V``, the logged input ``mu`` and a policy ``k`` (bo
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,11 @@ from scipy.sparse import block_diag, csr_array, diags_array
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece
 from adpkit._design.off_policy.terms import Bases
+from adpkit._threads import shared_out
 
 _NEAREST = 0.2  # Closer to the target than this, a window gains little more weight.
 _ROUNDING = 1e-12
+_BLOCKS = 4  # Of rows, for as many cores.
 
 
 class Weighting(NamedTuple):
@@ -97,7 +99,8 @@ class Equations:
         driven = self._actor_times([piece.mu for piece in self.pieces])
         means = np.hstack([self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)])
         means /= np.linalg.norm(means, axis=0) + np.finfo(float).tiny
-        gram = means.T @ means
+        blocks = np.array_split(means, _BLOCKS)
+        gram = reduce(np.add, shared_out(lambda block: block.T @ block, blocks, blocks[0].size * means.shape[1]))
         return means @ np.linalg.solve(gram + _ROUNDING * np.eye(len(gram)), means.T @ self.rate)
 
     def _actor_times(self, inputs: list[Array]) -> Array:

@@ -1,8 +1,8 @@
 """Value iteration that turns into policy iteration, so that no stabilising first policy is needed."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from adpkit._arrays import Array
 from adpkit._design.off_policy.equations import Equations
 from adpkit._design.off_policy.terms import Bases
 from adpkit._errors import LearningError, Reason
+from adpkit._threads import shared_out
 
 _FOLDS, _STRETCHES = 6, 24
 _EASING, _TIGHTENING = 3.0, 5.0  # The pull falls by the first after a good step, and rises by the second after a bad.
@@ -24,7 +25,7 @@ _ROUNDING = 1e-13
 class Stop(NamedTuple):
     """The relative change of the policy at which iteration ends, and the most steps."""
 
-    tolerance: float = 1e-3
+    tolerance: float = 5e-3  # A further step would change the cost by less than its square.
     steps: int = 60
 
 
@@ -77,7 +78,10 @@ class Step:
         critic, actor = np.split(now.weights, [len(now.bases.critic)])
         self.residual, self.cost = equations.rate @ critic + self._actor @ actor + cost, rms(cost)
         self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
-        self.gram, self.moment = self._sums(slice(None))
+        folds = folds_of(len(cost))
+        self._folds = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        self._parts = list(shared_out(self._sums, self._folds, len(self._folds[0]) * len(now.weights) ** 2))
+        self.gram, self.moment = (reduce(np.add, part) for part in zip(*self._parts, strict=True))
         self.scatter = rms(self.residual) ** 2
 
     @cached_property
@@ -86,21 +90,22 @@ class Step:
 
     def validate(self) -> tuple[Array, Array]:
         """Each row's residual when its fold is left out, and rows of weights the size of the answer's error."""
-        changes, held_out, folds = [], self.residual.copy(), folds_of(len(self.residual))
-        for fold in np.unique(folds):
-            out = folds == fold
-            gram, moment = self._sums(out)
-            changes.append(
-                self.now.moved(self.gram - gram, self.moment - moment, self.scatter).weights - self.now.weights
-            )
-            held_out[out] += np.hstack([self._rate[out], self._actor[out]]) @ changes[-1]
+        now, held_out = self.now, self.residual.copy()
+
+        def change(part: tuple[Array, Array]) -> Array:
+            return now.moved(self.gram - part[0], self.moment - part[1], self.scatter).weights - now.weights
+
+        changes = np.array([*shared_out(change, self._parts, len(self.gram) ** 3)])
+        for out, own in zip(self._folds, changes, strict=True):
+            critic, actor = np.split(own, [len(now.bases.critic)])
+            held_out[out] += self._rate[out] @ critic + self._actor[out] @ actor
         jackknife = np.sqrt(len(changes) - 1) * (changes - np.mean(changes, axis=0))
         # The folds agree wherever the prior has decided, so its own doubt is added.
         ridge, rng = self.scatter * self.now.prior, np.random.default_rng(self.now.bases.task.seed)
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
-    def _sums(self, rows: Any) -> tuple[Array, Array]:
+    def _sums(self, rows: NDArray[np.intp]) -> tuple[Array, Array]:
         """The instruments times the columns and the residual. The actor's columns are their own instruments."""
         rate, instrument, actor = self._rate[rows], self._instrument[rows].T, self._actor[rows]
         gram = np.block([[instrument @ rate, instrument @ actor], [actor.T @ rate, actor.T @ actor]])

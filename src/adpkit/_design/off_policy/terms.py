@@ -43,7 +43,7 @@ class Features:
             for factors in itertools.combinations_with_replacement([*range(task.n), *moving.tolist()], degree)
             if sum(i < task.n for i in factors) >= variables.lowest
         )
-        terms = monomials(Terms(ca.vertcat(*variables.groups), variables.names), choices)
+        terms = monomials(Terms(ca.vertcat(*variables.groups), list(variables.names)), choices)
         return cls(task, Function(variables.groups, terms.values), terms.names, order)
 
     @classmethod
