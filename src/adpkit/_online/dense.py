@@ -99,16 +99,13 @@ def whiten(lower: Array, values: Array, out: Array) -> float:
 @inner
 def least_eigenvalue(square: Array, work: Array, bisections: int) -> float:
     """Of a positive semidefinite matrix, by bisection on whether it still factors."""
-    high = trace(square)
-    low = ROUNDING * high
+    low, ratio = ROUNDING * trace(square), 1 / ROUNDING
     if not cholesky(square, -low, work):
         return 0.0
     for _ in range(bisections):
-        middle = low * np.sqrt(high / low)
-        if cholesky(square, -middle, work):
-            low = middle
-        else:
-            high = middle
+        ratio = np.sqrt(ratio)  # Of the bracket's ends.
+        if cholesky(square, -low * ratio, work):
+            low *= ratio
     return low
 
 
