@@ -27,9 +27,12 @@ def read(path: str) -> tuple[adp.Log, Benchmark]:
 
 def fill_compiler_cache() -> None:
     """Cold times are for a machine on which adpkit has run before."""
-    tracking = case("linear_tracking")
-    learner = adp.OnlineLearner(tracking.problem, **adp.benchmarks.published_law(tracking.name))
-    adp.simulate(tracking.plant, learner, tracking.x0, 0.01)
+    tracking, pendulum = case("linear_tracking"), case("pendulum")
+    for settings in adp.benchmarks.published_law(tracking.name), {"dt": 0.001, "g": tracking.plant.g}:
+        adp.simulate(tracking.plant, adp.OnlineLearner(tracking.problem, **settings), tracking.x0, 0.01)
+    adp.solve(pendulum.plant, pendulum.problem)
+    for route in adp.learn, adp.off_policy:
+        route(pendulum.log(), pendulum.problem)
 
 
 def log(name: str, rows: int, noise: float, size: Sequence[int] = ()) -> str:
