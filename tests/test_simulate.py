@@ -180,3 +180,15 @@ def test_threads_may_share_a_controller():
     np.testing.assert_allclose(inputs, -points @ K.T, atol=1e-12)
     with pytest.raises(adp.InputError, match="x holds nan"):
         LINEAR(np.array([0, np.nan]))
+
+
+@pytest.mark.parametrize("starts", [[[0.5], [1.5]], [[0.5], [9.0]]], ids=["settle", "one diverges"])
+def test_many_starts_give_the_target_that_single_runs_do(starts):
+    plant = adp.Plant(lambda x: (x - 1) ** 3, lambda x: [[1]], states=1, inputs=1)
+    law = scalar(lambda x: 2 * (1 - x), setpoint=[1])
+    many = adp.simulate(plant, law, starts, 2)
+    assert many.diverged.tolist() == [False, starts[1][0] > 2]
+    for i, start in enumerate(starts):
+        one = adp.simulate(plant, law, start, 2)
+        np.testing.assert_array_equal(many.xd[:, i], one.xd)
+        np.testing.assert_allclose(many.accumulated_cost[:, i], one.accumulated_cost, rtol=1e-5)

@@ -27,6 +27,7 @@ class Setup(NamedTuple):
     lag: float  # The part of the delay that is less than a period.
     tolerance: float
     escape: float
+    kept_targets: int  # The rows of xd that are recorded: all, or none.
     scale: Array
     quantum: Array
     limits: Array
@@ -149,15 +150,15 @@ def _keep_rows(record: Array, first: int, source: Array, start: int, rows: int, 
 
 
 @_inlined
-def _record(memory: Memory, sent: Array, record: Array, column: int, alive: Array) -> None:
-    state, loop_out, m = memory.state, memory.loop_out, len(sent)
-    n = (len(state) - m - 2) // 3
-    signals = len(record) - (2 * n + 1 + m)
+def _record(setup: Setup, memory: Memory, sent: Array, record: Array, column: int, alive: Array) -> None:
+    state, loop_out, n, m = memory.state, memory.loop_out, len(setup.scale), len(sent)
+    cost = n + setup.kept_targets
+    signals = len(record) - (cost + 1 + m)
     _keep_rows(record, 0, state, 0, n, column, alive)
-    _keep_rows(record, n, state, n + 2, n, column, alive)
-    _keep_rows(record, 2 * n, state, n, 1, column, alive)
-    _keep_rows(record, 2 * n + 1, sent, 0, m, column, alive)
-    _keep_rows(record, 2 * n + 1 + m, loop_out, len(loop_out) - signals, signals, column, alive)
+    _keep_rows(record, n, state, n + 2, setup.kept_targets, column, alive)
+    _keep_rows(record, cost, state, n, 1, column, alive)
+    _keep_rows(record, cost + 1, sent, 0, m, column, alive)
+    _keep_rows(record, cost + 1 + m, loop_out, len(loop_out) - signals, signals, column, alive)
 
 
 @partial(driver, compiler=lean)
@@ -188,7 +189,7 @@ def advance(
         newest = (first + k) % len(sent)
         _control(setup, memory, noise, added, k, sent[newest])
         if k % every == 0:
-            _record(memory, sent[newest], records[k // every], column, memory.alive[:runs])
+            _record(setup, memory, sent[newest], records[k // every], column, memory.alive[:runs])
         for part in range(0 if setup.lag else 1, 2):
             _copy_rows(state, 3 * n + 2, sent[(newest + 1 + part) % len(sent)], 0, m)
             _integrate(setup, memory, setup.dt - setup.lag if part else setup.lag, now, then, rates)

@@ -87,15 +87,16 @@ class Record(NamedTuple):
     signals: Array
 
     @classmethod
-    def split(cls, table: Array, n: int, m: int) -> "Record":
-        x, xd, cost, u, signals = np.split(table, np.cumsum([n, n, 1, m]), axis=-1)
+    def split(cls, table: Array, n: int, m: int, keeps_targets: bool = True) -> "Record":
+        x, xd, cost, u, signals = np.split(table, np.cumsum([n, n * keeps_targets, 1, m]), axis=-1)
         return cls(x, xd, cost[..., 0], u, signals)
 
 
 class Runs:
     """Runs from the rows of ``x0`` and ``xd0``. They share their step lengths, so a few dozen is best.
 
-    A run has diverged once its error is ``escape`` times the region's size.
+    A run has diverged once its error is ``escape`` times the region's size. Unless it ``keeps_targets``, a table
+    has no ``xd``.
     """
 
     def __init__(
@@ -110,6 +111,7 @@ class Runs:
         seed: Any = 0,
         tolerance: float = 1e-7,
         escape: float = 1e6,
+        keeps_targets: bool = True,
     ) -> None:
         plant, dt, self.count = world.plant, runnable.dt, len(x0)
         columns = np.arange(padded(self.count)) % self.count
@@ -127,13 +129,15 @@ class Runs:
             lag=float(lag) if lag > 1e-6 * dt else 0.0,
             tolerance=float(tolerance),
             escape=float(escape),
+            kept_targets=plant.n * keeps_targets,
             scale=world.problem.scale,
             quantum=as_spreads(quantum, "quantum", stepper.measured),
             limits=np.ascontiguousarray(world.problem.limits(plant.m)),
             shared=stepper.shared,
         )
         n, m, own = plant.n, plant.m, len(stepper.memory)
-        self.width = 2 * n + 1 + m + sum(int(np.prod(shape)) for shape in stepper.signals.values())
+        outputs = m + 1 + sum(int(np.prod(shape)) for shape in stepper.signals.values())
+        self.width = n + self._setup.kept_targets + outputs  # The cost stands in for the status.
 
         def rows(*shape: int) -> Array:
             return aligned(np.zeros((*shape, len(columns))))
@@ -143,7 +147,7 @@ class Runs:
             alive=aligned(np.ones(len(columns))),
             sent=rows(periods + 2, m),
             loop_in=rows(own + stepper.measured + 2 * n + 2),
-            loop_out=rows(own + self.width - 2 * n),
+            loop_out=rows(own + outputs),
             step=np.array([dt], float),
             trial=rows(3 * n + 2 + m),
             rates=rows(5, world.integrated),
@@ -174,6 +178,16 @@ class Runs:
         place = table.swapaxes(1, 2), column, self.count
         integrate.advance(self._setup, self._memory, self.steps, steps, every, noise, *schedules, *place)
         self.steps += steps
+
+    def finish(self, table: Array, column: int) -> None:
+        """Fill the table's last row, which no period starts from. Its inputs and signals repeat the row before."""
+        own, now, states = (
+            table[:, column : column + self.count],
+            self.now,
+            self.world.plant.n + self._setup.kept_targets,
+        )
+        own[-1] = own[-2]
+        own[-1, :, :states], own[-1, :, states] = now[:, :states], now[:, -1]
 
     def loop_arguments(self, run: int) -> Array:
         """What the controller was last given in one run: ``[memory; y; xd; xd_dot; given]``."""

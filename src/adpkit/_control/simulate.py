@@ -39,7 +39,7 @@ class Simulation:
     ----------
     t : array, shape (samples,)
     x, xd : array, shape (samples, n)
-        The true state and the target. They are NaN once a run has diverged.
+        The true state and the target. They are NaN once a run has diverged. With many starts, ``xd`` may be read-only.
     u : array, shape (samples, m)
         The input sent at each sample; the last row repeats the one before.
     accumulated_cost : array, shape (samples,)
@@ -154,12 +154,14 @@ def simulate(
     built_in = plant.f, plant.g, problem.q, problem.R, problem.reference, problem.discount, *problem.target
     world = _world(plant, problem, xd0 is not None, targets is not None, built_in)
     width = _SIDE_BY_SIDE if isinstance(runnable, Controller) else 1
+    keeps_targets = x0.ndim == 1 or not world.is_still  # Copies of a still one would be a third of the result.
     firsts, chunk = range(0, len(starts), width), every * max(1, _CHUNK // every)
 
     def begin(first: int) -> Runs:
         these = slice(first, first + width)
         own = runnable if x0.ndim == 1 or isinstance(runnable, Controller) else copy.deepcopy(runnable)
-        return Runs(world, own, starts[these], first_targets[these], noise=noise, quantum=quantum, seed=[seed, first])
+        sensor = {"noise": noise, "quantum": quantum, "seed": [seed, first]}
+        return Runs(world, own, starts[these], first_targets[these], **sensor, keeps_targets=keeps_targets)
 
     def advance(step: int, first: int) -> None:
         schedules = (None if rows is None else rows[step : step + chunk] for rows in (added, targets))
@@ -175,10 +177,11 @@ def simulate(
             for step in range(0, steps, chunk):
                 list((pool.map if threads > 1 else map)(partial(advance, step), groups))
             for first, runs in groups.items():
-                _finish(table[:, first : first + width], runs.now)
-    record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m)
+                runs.finish(table, first)
+    record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m, keeps_targets)
+    xd = record.xd if keeps_targets else _still_targets(problem.target, record.x)
     signals = _named(record.signals, shapes)
-    return Simulation(kept * dt, record.x, record.xd, record.u, record.cost, signals, plant.states, plant.inputs)
+    return Simulation(kept * dt, record.x, xd, record.u, record.cost, signals, plant.states, plant.inputs)
 
 
 @lru_cache(maxsize=4)
@@ -195,9 +198,10 @@ def _threads(world: World, runnable: Runnable, groups: int) -> int:
     return 1 if calls_python else min(groups, os.cpu_count() or 1)
 
 
-def _finish(table: Array, now: Array) -> None:
-    table[-1] = table[-2]
-    table[-1, :, : now.shape[1]] = now
+def _still_targets(target: Array, x: Array) -> Array:
+    if np.isnan(x[-1]).any():
+        return np.where(np.isnan(x), np.nan, target)
+    return np.broadcast_to(target.copy(), x.shape)
 
 
 def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Problem:
