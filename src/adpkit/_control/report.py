@@ -34,6 +34,7 @@ class Report:
         Lines to read, by heading: margins, cost, model, equations and notes.
     evidence : dict
         Lists for pictures: ``"starts"``, whether each ``"settled"``, and the errors that the log ``"visited"``.
+        If it fails on some of the plant's alternatives, ``"failed_on"`` has indices of them.
     """
 
     checks: list[Check]

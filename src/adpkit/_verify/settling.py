@@ -38,6 +38,7 @@ class Settling:
         self.trial = self._try(self.world, self.starts, thorough=True)
         self.worst_offset = self.trial.offset
         self.passing_share = 1.0
+        self.failed_on: list[int] = []  # Of the other models, the last that shrank that share comes first.
 
     def check(self) -> Check:
         name, count = "Settling", len(self.starts.errors)
@@ -52,13 +53,13 @@ class Settling:
         name, starts, first_fault = "Other models", self.starts.only(self._hardest()), None
         worlds = [self._worlds.of(model, charged=False) for model in models]
         trials = shared_out(call, (self._prepared(world, starts) for world in worlds), self._work(starts))
-        for world in worlds:
+        for index, world in enumerate(worlds):
             trial = next(trials) if self.passing_share == 1 else self._try(world, starts.scaled(self.passing_share))
             fault = self._fault(trial)
             if fault is None:
                 self.worst_offset = np.maximum(self.worst_offset, trial.offset)
                 continue
-            first_fault = first_fault or fault
+            first_fault, self.failed_on = first_fault or fault, [index, *self.failed_on]
             self.passing_share = self._largest_share(world, starts, below=self.passing_share)
             if not self.passing_share:
                 break

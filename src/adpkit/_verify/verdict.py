@@ -48,6 +48,7 @@ def judge(controller: Controller, plant: Plant, *, seed: int = 0) -> Report:
             data.add_coverage(draft, settling, visited)
     draft.figures["passing_share"] = settling.passing_share
     draft.evidence |= {"starts": settling.starts.errors.tolist(), "settled": settling.trial.settled.tolist()}
+    draft.evidence |= {"failed_on": settling.failed_on} if settling.failed_on else {}
     _describe(draft, controller, plant)
     return draft.finish()
 

@@ -21,7 +21,8 @@ from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
 from adpkit._threads import one_blas_thread
-from adpkit._workflows.pipeline import first_that_passes, problem_for, tuning_for, wants_integral
+from adpkit._workflows.fallbacks import first_that_passes
+from adpkit._workflows.pipeline import problem_for, tuning_for, wants_integral
 
 _TARGETS = 32
 
@@ -96,7 +97,7 @@ def off_policy(
         task = Task(resolved, logs, Survey.of(logs).sample, steady, plant.delay, seed, _holdable(plant, resolved, seed))
         found = designs(task, value_basis=value_basis, policy_basis=policy_basis, initial=initial, width=width)
         noted = (replace(design, plant=plant, notes=(*notes, *design.notes)) for design in found)
-        return first_that_passes(_loops(noted, plant, tuning_for(plant, problem)), plant, seed)
+        return first_that_passes(lambda _: _loops(noted, plant, tuning_for(plant, problem)), plant, seed)
 
 
 def _holdable(plant: IdentifiedPlant, problem: Problem, seed: int) -> Array | None:

@@ -1,0 +1,117 @@
+"""What is tried when the first design fails its checks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import casadi as ca
+import numpy as np
+
+from adpkit._arrays import Array
+from adpkit._control.controller import Controller
+from adpkit._control.report import Report
+from adpkit._design.loop import Tuning, design_model
+from adpkit._design.lqr import lqr_controller
+from adpkit._errors import LearningError, Reason
+from adpkit._model.plant import Plant
+from adpkit._native.function import Function
+from adpkit._verify.verdict import certified
+
+_CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
+# Between these errors, as shares of the region, LQR may take over: by the largest, or by their RMS.
+_OUTSIDE, _EDGE = (0.9, 1.2), (0.5, 0.8)
+_REDESIGNS, _NEAR_MISS = 2, 0.5  # A design that settles from this share of the region is worth doing again.
+
+
+def first_that_passes(
+    candidates: Callable[[Sequence[Report]], Iterable[tuple[Controller, str]]], plant: Plant, seed: int
+) -> Controller:
+    """Each candidate comes with what it has that the first has not. If all fail, the first one's refusal stands.
+
+    ``candidates`` is given a list that grows by the report on each one that fails.
+    """
+    refusals: list[LearningError] = []
+    reports: list[Report] = []
+    for candidate, change in candidates(reports):
+        why = [f"The first design was refused ({first.reason}), so this one has {change}." for first in refusals[:1]]
+        try:
+            return certified(replace(candidate, notes=(*why, *candidate.notes)), plant, seed=seed)
+        except LearningError as refusal:
+            refusals.append(refusal)
+            reports.append(refusal.partial["report"])
+        if refusals[0].reason not in _CURABLE or reports[0].failures[0].name == "Reach":
+            break
+    raise refusals[0]
+
+
+def ever_more_cautious(
+    design: Callable[[Plant], Controller],
+    plant: Plant,
+    tuning: Tuning,
+    asked_integral: bool | None,
+    reports: Sequence[Report],
+) -> Iterator[tuple[Controller, Tuning, str]]:
+    """Each design to try, with its loop's tuning and what sets it apart from the first."""
+    model = design_model(plant)
+    yield (designed := design(model)), tuning, ""
+    problem = designed.problem
+    # A quicker observer lets more noise through, and wins back the margins of the policy itself.
+    tuning = replace(tuning, integral_speed=0.25, noise_budget=10 * tuning.noise_budget)
+    calmer = ["slower integral action"] * bool(problem.integral)
+    observer = ["lighter filtering"] * bool(np.any(model.sensor.noise) or np.any(model.sensor.quantum))
+    loop = [" and ".join(calmer + observer)] * bool(calmer or observer)
+    if loop:
+        yield designed, tuning, loop[0]
+    with suppress(LearningError):  # An alternative may have no stabilising design at all.
+        for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
+            name = "a policy designed for one of the other models that the log allows"
+            yield design(_level_with(design_model(other), model, problem.target)), tuning, ", with ".join([name, *loop])
+    with suppress(LearningError):  # Not every problem has an LQR.
+        if designed.method != "LQR":
+            linear = lqr_controller(model, problem, designed.dt)
+            policies = {
+                " outside the region": _turning_linear(designed, linear, ca.mmax, _OUTSIDE),
+                " near the region's edge": _turning_linear(designed, linear, lambda v: ca.sum1(v) / v.numel(), _EDGE),
+                "": linear,
+            }
+            for name, policy in policies.items():
+                yield policy, tuning, ", with ".join([f"LQR's policy{name}", *loop])
+    if problem.integral and asked_integral is None:
+        change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
+        yield replace(designed, problem=problem.replace(integral=False)), tuning, change
+
+
+def _nearly_passed(plant: Plant, reports: Sequence[Report]) -> Iterator[Plant]:
+    """For as long as the latest design only just failed on a new one of the other models, that model."""
+    seen = set()
+    while (failed := reports[-1].evidence.get("failed_on")) and reports[-1].figures["passing_share"] >= _NEAR_MISS:
+        if failed[0] in seen:
+            return
+        seen.add(failed[0])
+        yield getattr(plant, "alternatives", ())[failed[0]]
+
+
+def _level_with(other: Plant, model: Plant, target: Array) -> Plant:
+    """``other``, with the ``f`` and ``g`` of ``model`` at the target, so that the same input holds it there."""
+    f, g = (
+        Function.of(
+            lambda x, own=own, usual=usual: own(x) + (usual.once(target) - own.once(target)), model.n, shape=own.shape
+        )
+        for own, usual in ((other.f, model.f), (other.g, model.g))
+    )
+    return Plant(f, g, states=model.states, inputs=model.inputs, delay=model.delay, sensor=model.sensor)
+
+
+def _turning_linear(
+    designed: Controller, linear: Controller, combined: Callable[[ca.SX], ca.SX], band: tuple[float, float]
+) -> Controller:
+    """Far out, an optimal policy leans on the part of the model that is least known."""
+    problem, (inner, outer) = designed.problem, band
+
+    def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        reach = combined(((x - xd) / problem.scale) ** 2)
+        share = ca.fmin(ca.fmax((reach - inner**2) / (outer**2 - inner**2), 0), 1)
+        return (1 - share) * designed.policy(x, xd, xd_dot) + share * linear.policy(x, xd, xd_dot)
+
+    return replace(designed, policy=Function.of(policy, *designed.policy.sizes))
