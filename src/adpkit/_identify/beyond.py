@@ -1,8 +1,8 @@
 """What a fit's curves may do beyond the log.
 
 A cubic or a few waves can trace almost any curve where there are data, and say nothing true of it further out.
-There the curve may bend on as fitted, or go on along its tangent. Where the fit shows signs of tracing, it may also
-go on along its chord from the middle, or at any slope that it had within the log.
+There the curve may bend on as fitted, or go on along its tangent or its chord from the middle. Where the fit shows
+signs of tracing, it may also go on at any slope that it had within the log.
 """
 
 from collections.abc import Mapping, Sequence
@@ -72,9 +72,8 @@ def continuations(best: Candidate, given: Sequence[Term]) -> list[Beyond]:
     box = np.array([survey.x.min(axis=0), survey.x.max(axis=0)])
     grid, curves = np.linspace(box[0], box[1], _STEPS + 1), dict.fromkeys(c for t in terms for c in Curve.all_in(t))
     slopes = {curve: np.diff(curve(grid)) / np.diff(grid[:, curve.state]) for curve in curves}
-    choices = [{c: s[[0, -1]] for c, s in slopes.items()}]
+    choices = [{c: s[[0, -1]] for c, s in slopes.items()}, {c: s.reshape(2, -1).mean(1) for c, s in slopes.items()}]
     if _is_tracing(best, terms):
-        choices.append({c: s.reshape(2, -1).mean(axis=1) for c, s in slopes.items()})
         kinds = sorted({curve.in_g for curve in curves})
         steps = {k: _extreme_steps(best, [t for t in terms if (t.input is not None) == k], grid) for k in kinds}
         for ends in product((0, 1), repeat=len(kinds)):

@@ -45,9 +45,12 @@ class Candidate:
     def colours(self) -> Sequence[float]:
         if self.fixed_colours:
             return self.fixed_colours
-        if all(row.terms == self.rows[0].terms for row in self.rows):
-            return colours_of(self.problems[0][0], np.column_stack([rate for _, rate in self.problems]))
-        return [colours_of(table, rate[:, None])[0] for table, rate in self.problems]
+        found: dict[int, float] = {}
+        for terms in {row.terms for row in self.rows}:
+            alike = [i for i, row in enumerate(self.rows) if row.terms == terms]
+            rates = np.column_stack([self.problems[i][1] for i in alike])
+            found |= zip(alike, colours_of(self.problems[alike[0]][0], rates), strict=True)
+        return [found[i] for i in range(len(self.rows))]
 
     @cached_property
     def fits(self) -> list[Fit]:

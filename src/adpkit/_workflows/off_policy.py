@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from adpkit._arrays import Array, as_positive
 from adpkit._control.controller import Controller
 from adpkit._design.loop import Tuning, deploy
@@ -25,6 +27,7 @@ from adpkit._workflows.fallbacks import first_that_passes
 from adpkit._workflows.pipeline import problem_for, tuning_for, wants_integral
 
 _TARGETS = 32
+_NO_INPUT = 1e-3  # Of an input's scale.
 
 
 def off_policy(
@@ -87,9 +90,11 @@ def off_policy(
     plant = identify(logs, problem=problem, seed=seed)
     with proposing_experiment(logs, problem, seed), progress("Learning from the log"), one_blas_thread():
         resolved, notes = resolve_target(plant, problem, fitted=True, near=plant.visited.mean(0))
-        # A target that had to move rests on the fit's constants, which integral action need not trust.
-        resolved = resolved.replace(integral=wants_integral(problem, bool(notes)))
         steady = Function.of(ErrorDynamics.of(plant, resolved).free_input, plant.n, plant.n)
+        # A target that had to move, or takes an input, rests on the fit's constants. Integral action does not.
+        push = steady.once(resolved.target, 0 * resolved.target) / resolved.input_scale(plant.m)
+        rests_on_fit = bool(notes) or (resolved.is_fixed and np.abs(push).max() > _NO_INPUT)
+        resolved = resolved.replace(integral=wants_integral(problem, rests_on_fit))
         if initial is not None and not isinstance(initial, Controller):
             initial = Controller.from_function(initial, resolved, inputs=plant.inputs)
         if initial is not None and (initial.problem.n, len(initial.inputs)) != (plant.n, plant.m):

@@ -1,6 +1,8 @@
 """Closed-loop runs of a policy, with their costs and what each sample could do better."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import casadi as ca
@@ -13,6 +15,7 @@ from adpkit._design.hjb.starts import Starts
 from adpkit._design.hjb.task import Task, evaluate
 from adpkit._model.reference import runge_kutta
 from adpkit._native.kernel import Kernel
+from adpkit._threads import shared_out
 
 SIDE_BY_SIDE = 32
 _MOST_STEPS, _MOST_PERIODS = 3000, 40_000
@@ -53,10 +56,12 @@ class Simulator:
 
     def run(self, policy: Policy, starts: Array, ceilings: Array | float = np.inf) -> Rollout:
         """A run from each row of ``starts``. One whose cost passes its ceiling is given up."""
-        parts = list(self._blocks(policy, starts, np.broadcast_to(ceilings, len(starts))))
+        blocks = self._blocks(policy, starts, np.broadcast_to(ceilings, len(starts)))
+        parts = list(shared_out(call, blocks, self._runner.work))
         return Rollout(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
-    def _blocks(self, policy: Policy, starts: Array, ceilings: Array) -> Iterator[Rollout]:
+    def _blocks(self, policy: Policy, starts: Array, ceilings: Array) -> Iterator[Callable[[], Rollout]]:
+        """Each with its code compiled, so that any thread can run it."""
         task, law, table, runner = self.task, self.law, policy.polynomial.table(), self._runner
         sizes, quadratics = np.linalg.norm(starts[:, : task.n] / task.problem.scale, axis=1), task.quadratic_at(starts)
         # Without LQR's gain at the target, only a run that goes all the way shows that the loop is stable there.
@@ -80,11 +85,16 @@ class Simulator:
                 ceiling=ceilings[these] - quadratics[these],
                 status=np.zeros(len(these), int),
             )
-            record = runner.run(block, starts[these])
-            ends, settled = record.states[-1].T[:count].copy(), block.status[:count] == loops.SETTLED
-            costs = np.where(settled, quadratics[these[:count]] + ends[:, -1], np.inf)
-            runs, *samples = _samples(record, settled, is_held=bool(task.period))
-            yield Rollout(np.maximum(costs, 1e-6 * quadratics[these[:count]]), ends, first + runs, *samples)
+            run = runner.prepared(block, starts[these])
+            yield partial(_rollout, run, block, first, quadratics[these[:count]], bool(task.period))
+
+
+def _rollout(run: Callable[[], _Record], block: loops.Block, first: int, quadratics: Array, is_held: bool) -> Rollout:
+    record, count = run(), len(quadratics)
+    ends, settled = record.states[-1].T[:count].copy(), block.status[:count] == loops.SETTLED
+    costs = np.where(settled, quadratics + ends[:, -1], np.inf)
+    runs, *samples = _samples(record, settled, is_held)
+    return Rollout(np.maximum(costs, 1e-6 * quadratics), ends, first + runs, *samples)
 
 
 def places_in_run(runs: Array) -> Array:
@@ -105,6 +115,8 @@ def _samples(record: _Record, settled: Array, is_held: bool) -> tuple[Array, ...
 
 
 class _Continuous:
+    work = 0  # Its blocks share one large array, so they take turns.
+
     def __init__(self, law: Law) -> None:
         task, self.task = law.task, law.task
         rates, arguments, size = task.rates(law.u), [task.state, law.outputs], task.state.numel()
@@ -114,7 +126,10 @@ class _Continuous:
         self._steps = min(_MOST_STEPS, _MOST_NUMBERS // (size * size * SIDE_BY_SIDE))
         self._room = np.empty(self._steps * (size + 1) * size * SIDE_BY_SIDE)
 
-    def run(self, block: loops.Block, starts: Array) -> _Record:
+    def prepared(self, block: loops.Block, starts: Array) -> Callable[[], _Record]:
+        return partial(self._run, block, starts)
+
+    def _run(self, block: loops.Block, starts: Array) -> _Record:
         count, size = starts.shape
         states, spans = np.empty((self._steps, size, count)), np.empty((self._steps, count))
         linears = self._room[: self._steps * (size + 1) * size * count].reshape(-1, size + 1, size, count)
@@ -141,11 +156,19 @@ class _Held:
         self._steps = Kernel([both], [after]), Kernel([both, adjoint], [ca.jtimes(after, both, adjoint, True)])
         longest = task.horizon if task.keeps_error else 40 * task.time_constant + 100 / task.natural_rate
         self._periods = min(int(longest / task.period) + 200, _MOST_PERIODS)
+        # A user's Python function is only ever called from the user's own thread.
+        calls_python = any(kernel.calls_python for kernel in (self.rates, self.jacobian, *self._steps))
+        operations = self._parts * sum(len(kernel.tape.nodes) for kernel in self._steps)
+        self.work = 0 if calls_python else operations * SIDE_BY_SIDE * task.time_constant / task.period
 
-    def run(self, block: loops.Block, starts: Array) -> _Record:
+    def prepared(self, block: loops.Block, starts: Array) -> Callable[[], _Record]:
         (count, size), m = starts.shape, self.task.m
         parts = np.empty((self._parts + 1, 2 * (size + m), count))
         hold = loops.Hold(self._steps[0].handle(count), self._steps[1].handle(count), self._period, parts)
+        return partial(self._run, block, hold, starts)
+
+    def _run(self, block: loops.Block, hold: loops.Hold, starts: Array) -> _Record:
+        (count, size), m = starts.shape, self.task.m
         states, spans = np.empty((self._periods, size, count)), np.empty((self._periods, count))
         states[0] = starts.T
         filled = loops.run_held(block, hold, states, spans)
