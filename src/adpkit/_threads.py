@@ -46,9 +46,13 @@ def one_blas_thread() -> Iterator[None]:
                 _limits.close()
 
 
+def is_worth_sharing(work: float) -> bool:
+    return work >= _WORTH_SHARING
+
+
 def shared_out(function: Callable[[_Item], _Result], items: Iterable[_Item], work: float) -> Iterator[_Result]:
     """Like ``map``, but on every core if an item takes enough ``work``. The items are made in the caller's thread."""
-    if work < _WORTH_SHARING:
+    if not is_worth_sharing(work):
         return map(function, items)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         futures = [pool.submit(copy_context().run, function, item) for item in items]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Equations:
     logs: Sequence[Log]
     width: int
     known_g: Function | None = None
-    curvature: Array | None = None  # The plant's Jacobian, squared: it sets the trapezoid rule's error.
+    correction: Callable[[float], Array] | None = None  # For each time step: undoes the trapezoid rule's error.
 
     # What has been worked out for these logs and this width. It does not depend on the two fields above.
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
@@ -50,12 +50,15 @@ class Equations:
 
     def corrected(self, delay: float, known: Array | None = None) -> "Equations":
         """With the trapezoid rule's error undone, for a plant whose true rates are ``known``, or else are fitted."""
-        survey, plain = self.survey, replace(self, curvature=None)
+        survey, plain = self.survey, replace(self, correction=None)
         table = self.table(affine_terms(survey, survey.moving_inputs), delay) * (self.ages >= delay)[:, None]
         fitter = (Normal(table.T @ table).inverse @ table.T)[1 : 1 + len(survey.spread)]
         rates = plain.measured_rates() if known is None else known
         seen = {dt: (fitter[:, rows] @ rates[rows]).T for dt, rows in self._by_step.items()}
-        return replace(self, curvature=_curvature(seen, survey.first.positions_only, ROUNDS * (known is None)))
+        curvature = _curvature(seen, survey.first.positions_only, ROUNDS * (known is None))
+        if curvature is None:
+            return plain
+        return replace(self, correction=cache(partial(_correction, curvature, survey.first.positions_only)))
 
     def first(self, windows: int) -> "Equations":
         """The first blocks alone, with at least so many windows if there are."""
@@ -100,11 +103,11 @@ class Equations:
     def measured_rates(self) -> Array:
         """``(windows, fitted states)``."""
         rates = self._kept("rates", lambda: self.joined(lambda block, _: window_rates(block, block.x)))
-        if self.curvature is None:
+        if self.correction is None:
             return rates
         corrected = np.empty_like(rates)
         for dt, rows in self._by_step.items():
-            corrected[rows] = rates[rows] @ _correction(self.curvature, dt, self.survey.first.positions_only).T
+            corrected[rows] = rates[rows] @ self.correction(dt).T
         return corrected
 
     def rates(self, delay: float) -> Array:
@@ -159,14 +162,14 @@ def _curvature(seen: Mapping[float, Array], positions_only: bool, rounds: int) -
     if np.abs(np.linalg.eigvals(curvature)).max() * max(seen) ** 2 / 4 > 0.8:
         return None  # A mode is faster than the sampling.
     for _ in range(rounds):
-        parts = [_correction(curvature, dt, positions_only) @ slopes for dt, slopes in seen.items()]
+        parts = [_correction(curvature, positions_only, dt) @ slopes for dt, slopes in seen.items()]
         before, curvature = curvature, squared(np.sum(parts, axis=0))
-        if abs(np.trace(curvature - before)) <= 1e-6 * abs(np.trace(curvature)):
+        if abs(np.trace(curvature - before)) <= 1e-4 * abs(np.trace(curvature)):
             break
     return curvature
 
 
-def _correction(curvature: Array, dt: float, positions_only: bool) -> Array:
+def _correction(curvature: Array, positions_only: bool, dt: float) -> Array:
     """The matrix that turns measured rates into true ones.
 
     The trapezoid rule sees a mode ``s`` as ``s tanh(z) / z``, where ``z = s dt / 2``. This is ``z / tanh(z)``.

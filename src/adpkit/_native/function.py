@@ -11,7 +11,7 @@ import numpy as np
 from adpkit._arrays import Array
 from adpkit._native.callback import CALLBACKS
 from adpkit._native.kernel import Kernel
-from adpkit._native.tape import expression
+from adpkit._native.tape import expression, record_graph
 
 
 class Function:
@@ -54,8 +54,7 @@ class Function:
 
     @cached_property
     def kernel(self) -> Kernel:
-        inputs = self.graph.sx_in()
-        return Kernel(inputs, [self(*inputs)])
+        return Kernel.of_tape(record_graph(self.graph), sum(self.sizes))
 
     @property
     def untraced(self) -> tuple[str, ...]:

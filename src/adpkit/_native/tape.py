@@ -36,10 +36,14 @@ class Tape(NamedTuple):
 
 def record(inputs: Sequence[ca.SX], outputs: Sequence[ca.SX]) -> Tape:
     """The tape from the joined ``inputs`` to the joined ``outputs``. Matrices are laid out row by row."""
-    source, target = joined(inputs), joined(outputs)
-    nodes = {Node("input", (), place): place for place in range(source.numel())}
-    results = _replay(ca.Function("tape", [source], [target]), list(nodes.values()), nodes)
-    return Tape(list(nodes), results)
+    return record_graph(ca.Function("tape", [joined(inputs)], [joined(outputs)]))
+
+
+def record_graph(graph: ca.Function) -> Tape:
+    """The tape of a function of vectors, with one dense output."""
+    nodes = {Node("input", (), place): place for place in range(graph.nnz_in())}
+    results, rows = _replay(graph, list(nodes.values()), nodes), graph.size1_out(0)
+    return Tape(list(nodes), [result for row in range(rows) for result in results[row::rows]])
 
 
 def expression(tape: Tape, shape: tuple[int, ...], callbacks: Mapping[str, Any], *inputs: ca.SX) -> ca.SX:

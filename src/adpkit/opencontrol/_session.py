@@ -16,7 +16,8 @@ from adpkit._model.problem import Problem
 from adpkit.opencontrol._systems import Refusal, System
 
 Law = Callable[[Array], Any]
-_LOG_TOLERANCE = 1e-10
+_LOG_TOLERANCE = 1e-9
+_COARSEST_STOP = 1e-3
 _CONTINUATION_STEPS = 30  # They come before the policy iterations that max_iter counts.
 
 
@@ -91,7 +92,7 @@ class Session(ABC):
         reach = np.max([np.abs(log.x).max(axis=0) for log in logs], axis=0)
         problem = Problem(Q=Q, R=R, region=np.outer(np.where(reach > 0, reach, 1), [-1, 1]))
         problem.check_sizes(*self.system.dimension)
-        tolerance = min(as_positive(stop_thres, "stop_thres"), Stop().tolerance)
+        tolerance = min(as_positive(stop_thres, "stop_thres"), _COARSEST_STOP)
         stop = Stop(tolerance, int(as_positive(max_iter, "max_iter")) + _CONTINUATION_STEPS)
         try:
             return weights(Task(problem, logs, logs), stop, **choices)

@@ -7,10 +7,11 @@ With the slope ``b = g' grad V``, the logged input ``mu`` and a policy ``k`` (bo
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, diags_array
+from scipy.sparse import csr_array, vstack
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece
@@ -46,9 +47,13 @@ class Equations:
         self.pieces = [piece for piece in pieces if piece.windows(width)]
         self._windows = [windows for piece in pieces if (windows := piece.windows(width))]
         self.actor = np.vstack([bases.actor.function(*piece.nodes) for piece in self.pieces])
-        plain = block_diag(list(map(Piece.averager, self.pieces, self._windows)), format="csr")
+        self._firsts = list(accumulate((len(piece.x) for piece in self.pieces[:-1]), initial=0))
+        triples = zip(self.pieces, self._windows, self._firsts, strict=True)
+        plain = vstack([piece.averager(windows, first, len(self.actor)) for piece, windows, first in triples], "csr")
         weight = weighting(plain @ np.concatenate([weighting.distance(piece.nodes[0]) for piece in self.pieces]))
-        self._weight, self._averager = weight[:, None], diags_array(weight) @ plain
+        plain.data *= np.repeat(weight, np.diff(plain.indptr))
+        self._weight, self._averager = weight[:, None], plain
+        self._for_each_input = plain[np.repeat(np.arange(len(weight)), self.task.m)]
         parts = [
             (windows.mean(values), windows.derivative(values))
             for piece, windows in zip(self.pieces, self._windows, strict=True)
@@ -70,9 +75,7 @@ class Equations:
         return self.level @ self.bases.split(weights)[0]
 
     def slopes(self, weights: Array) -> list[Array]:
-        return np.split(
-            self.actor @ self.bases.split(weights)[1], np.cumsum([len(p.x) for p in self.pieces[:-1]], dtype=int)
-        )
+        return np.split(self.actor @ self.bases.split(weights)[1], self._firsts[1:])
 
     def greedy(self, weights: Array) -> list[Array]:
         return [piece.greedy(slope) for piece, slope in zip(self.pieces, self.slopes(weights), strict=True)]
@@ -105,8 +108,7 @@ class Equations:
 
     def _actor_times(self, inputs: list[Array]) -> Array:
         """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
-        mean, m = self._averager, self.task.m
-        rows = np.repeat(np.arange(mean.shape[0]), np.diff(mean.indptr))[:, None] * m + np.arange(m)
-        entries = mean.data[:, None] * np.vstack(inputs)[mean.indices]
-        places, shape = (rows.ravel(), np.repeat(mean.indices, m)), (m * mean.shape[0], mean.shape[1])
-        return (csr_array((entries.ravel(), places), shape) @ self.actor).reshape(mean.shape[0], -1)
+        rows = self._for_each_input
+        own_input = np.repeat(np.arange(rows.shape[0]) % self.task.m, np.diff(rows.indptr))
+        weights = rows.data * np.vstack(inputs)[rows.indices, own_input]
+        return (csr_array((weights, rows.indices, rows.indptr), rows.shape) @ self.actor).reshape(len(self._weight), -1)

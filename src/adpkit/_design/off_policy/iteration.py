@@ -11,7 +11,7 @@ from adpkit._arrays import Array
 from adpkit._design.off_policy.equations import Equations
 from adpkit._design.off_policy.terms import Bases
 from adpkit._errors import LearningError, Reason
-from adpkit._threads import shared_out
+from adpkit._threads import is_worth_sharing, shared_out
 
 _FOLDS, _STRETCHES = 6, 24
 _EASING, _TIGHTENING = 3.0, 5.0  # The pull falls by the first after a good step, and rises by the second after a bad.
@@ -78,11 +78,20 @@ class Step:
         critic, actor = np.split(now.weights, [len(now.bases.critic)])
         self.residual, self.cost = equations.rate @ critic + self._actor @ actor + cost, rms(cost)
         self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
-        folds = folds_of(len(cost))
-        self._folds = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-        self._parts = list(shared_out(self._sums, self._folds, len(self._folds[0]) * len(now.weights) ** 2))
-        self.gram, self.moment = (reduce(np.add, part) for part in zip(*self._parts, strict=True))
+        self._work = len(cost) * len(now.weights) ** 2 / _FOLDS
+        # Large sums are taken by folds, on every core; they are needed for the last step in any case.
+        parts = self._parts if is_worth_sharing(self._work) else [self._sums(slice(None))]
+        self.gram, self.moment = (reduce(np.add, part) for part in zip(*parts, strict=True))
         self.scatter = rms(self.residual) ** 2
+
+    @cached_property
+    def _folds(self) -> list[NDArray[np.intp]]:
+        folds = folds_of(len(self.residual))
+        return [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+
+    @cached_property
+    def _parts(self) -> list[tuple[Array, Array]]:
+        return list(shared_out(self._sums, self._folds, self._work))
 
     @cached_property
     def next(self) -> Solution:
@@ -105,10 +114,12 @@ class Step:
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
-    def _sums(self, rows: NDArray[np.intp]) -> tuple[Array, Array]:
+    def _sums(self, rows: NDArray[np.intp] | slice) -> tuple[Array, Array]:
         """The instruments times the columns and the residual. The actor's columns are their own instruments."""
         rate, instrument, actor = self._rate[rows], self._instrument[rows].T, self._actor[rows]
-        gram = np.block([[instrument @ rate, instrument @ actor], [actor.T @ rate, actor.T @ actor]])
+        gram, own = np.empty((len(self.now.weights),) * 2), len(instrument)
+        gram[:own, :own], gram[:own, own:] = instrument @ rate, instrument @ actor
+        gram[own:, :own], gram[own:, own:] = actor.T @ rate, actor.T @ actor
         return gram, np.r_[instrument @ self.residual[rows], actor.T @ self.residual[rows]]
 
 

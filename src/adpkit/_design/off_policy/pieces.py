@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.task import Task
@@ -49,12 +49,17 @@ class Piece:
             self._windows[width] = next(blocks, None)
         return self._windows[width]
 
-    def averager(self, windows: Windows) -> csr_array:
-        """From values at the nodes to the windows' means. A smooth log's lose the trapezoid rule's leading error."""
+    def averager(self, windows: Windows, first: int, nodes: int) -> csr_array:
+        """The windows' means of values at so many ``nodes``, of which this piece's begin at ``first``.
+
+        Those of a smooth log lose the trapezoid rule's leading error too.
+        """
         matrix = windows.over_steps_matrix
         if self._is_smooth:
             matrix = windows.mean_matrix - self.log.dt**2 / 12 * windows.second_derivative_matrix
-        return matrix @ eye_array(matrix.shape[1], len(self.x), k=windows.rows.start, format="csr")
+        return csr_array(
+            (matrix.data, matrix.indices + first + windows.rows.start, matrix.indptr), (len(windows), nodes)
+        )
 
     def greedy(self, slope: Array) -> Array:
         return self.task.improve(slope, self.x, self.free)
