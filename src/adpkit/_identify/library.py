@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from math import factorial, prod
 
@@ -44,6 +45,7 @@ def with_inputs(terms: Sequence[Term], inputs: Sequence[int]) -> list[Term]:
     return [Term(term.factors, j) for j in inputs for term in terms]
 
 
+@lru_cache(1024)
 def is_natural(shape: Factor, tolerance: float = 1e-9) -> bool:
     rates = (harmonic * rate for rate in NATURAL_RATES for harmonic in HARMONICS)
     return shape.kind == "sin" and any(abs(shape.number / rate - 1) < tolerance for rate in rates)
@@ -72,7 +74,7 @@ def natural_shapes(survey: Survey) -> list[Factor]:
         for harmonic in HARMONICS
         # Over a small sweep a sine is a polynomial, and over a huge one it is noise.
         if (LEAST_SWEEP if harmonic == 1 else FULL_SWEEP) < harmonic * rate * survey.span[i]
-        and harmonic * rate * np.median(np.abs(np.diff(survey.x[:, i]))) < 0.5
+        and harmonic * rate * survey.usual_step[i] < 0.5
     ]
 
 

@@ -56,7 +56,7 @@ class Model:
     def numbers(self) -> Array:
         return self.beyond.numbers if self.beyond else np.empty(0)
 
-    @property
+    @cached_property
     def matrix(self) -> Array:
         """The coefficients: ``x' = matrix @ parts``."""
         n, (firm, more) = len(self.rows), self._terms

@@ -113,6 +113,11 @@ class Survey:
         return np.ptp(self.x, axis=0)
 
     @cached_property
+    def usual_step(self) -> Array:
+        """The median change of each state from one sample to the next."""
+        return np.median(np.abs(np.diff(self.x, axis=0)), axis=0)
+
+    @cached_property
     def moving_inputs(self) -> list[int]:
         return np.flatnonzero(np.ptp(self.u, axis=0) > 0).tolist()
 
@@ -150,8 +155,8 @@ class Survey:
         motion = power.sum(axis=0) - self.state_noise**2
         visible, frequency = motion > self.state_noise**2, np.fft.rfftfreq(len(self.x))
         for width, wider in pairwise(WIDTHS):
-            cycles = frequency * wider
-            response = np.sinc(cycles) + 0.5 * (np.sinc(cycles - 1) + np.sinc(cycles + 1))
+            cycles = frequency * wider + 1e-9  # Clear of one, where this form is zero over zero.
+            response = np.sinc(cycles) / (1 - cycles**2)
             if np.any(visible & (response**2 @ power < MOTION_KEPT * motion)):
                 return width
         return WIDTHS[-1]

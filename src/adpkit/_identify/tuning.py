@@ -27,6 +27,7 @@ AMPLE_WINDOWS = 100  # Enough to choose terms, and to hold some out.
 AMPLE_ACCURACY = 0.002  # Coefficients this good gain nothing from narrower windows.
 TOLERATED_VARIANCE = 1.5  # A wider window hides more of what the model lacks, and is worth this much.
 DELAY_PRICE = 12.0
+NO_DELAY = 100.0  # A fit that a fraction of a step spoils by this much is hiding no longer delay.
 DELAY_DOUBT = 9.0  # Three deviations.
 LONGEST_DELAY = 128  # In steps; at most a tenth of the longest run.
 
@@ -116,9 +117,12 @@ def with_best_delay(start: Candidate, price: float = DELAY_PRICE) -> Candidate:
         """Both fits leave out the same first windows; no more than they must, as those tell the most."""
         return undelayed(lead).nearby(delay=steps * survey.dt).gain_over(undelayed(lead), start.judges)
 
-    if start.delay == 0 and start.leaves_only_noise and (len(trials) < 2 or gain_after(trials[1], trials[1]) <= 0):
+    if start.delay == 0 and len(trials) < 2:
         return start
-    best = int(np.argmax([0, *(gain_after(steps, steps) for steps in trials[1:])]))
+    gains = [0, *(gain_after(steps, steps) for steps in trials[1:2])]
+    if start.delay == 0 and gains[1] <= (0 if start.leaves_only_noise else -NO_DELAY):
+        return start
+    best = int(np.argmax([*gains, *(gain_after(steps, steps) for steps in trials[2:])]))
     if best == 0:
         return start if start.delay == 0 else Candidate(start.equations, start.rows)
     low, high = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]

@@ -13,6 +13,8 @@ from adpkit._logs.log import Log
 from adpkit.opencontrol._session import Law, Session, default_noise
 from adpkit.opencontrol._systems import NonLin, flat
 
+_ONE, _upper = np.ones(1, int), cache(np.triu_indices)
+
 
 class NonLinController(Session):
     """Learns ``V = Wc @ phi_func(x)`` and ``u = Wa @ psi_func(x)``, for the cost ``q_func(x) + u' R u``.
@@ -103,8 +105,8 @@ class NonLinController(Session):
         ----------
         x : array, shape (n,)
         """
-        first, second, third = np.append(x, 1)[_policy_factors(len(x))]
-        return first * second * third
+        factors = np.concatenate((x, _ONE))[_policy_factors(len(x))]
+        return factors[0] * factors[1] * factors[2]
 
     @staticmethod
     def default_phi_func(x: Any) -> Array:
@@ -114,7 +116,7 @@ class NonLinController(Session):
         ----------
         x : array, shape (n,)
         """
-        products = np.outer(x, x)[np.triu_indices(len(x))]
+        products = np.outer(x, x)[_upper(len(x))]
         return np.column_stack([products, products * products]).ravel()
 
     @staticmethod

@@ -101,10 +101,11 @@ class Equations:
         """
         driven = self._actor_times([piece.mu for piece in self.pieces])
         means = np.hstack([self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)])
-        means /= np.linalg.norm(means, axis=0) + np.finfo(float).tiny
-        blocks = np.array_split(means, _BLOCKS)
-        gram = reduce(np.add, shared_out(lambda block: block.T @ block, blocks, blocks[0].size * means.shape[1]))
-        return means @ np.linalg.solve(gram + _ROUNDING * np.eye(len(gram)), means.T @ self.rate)
+        blocks = list(zip(np.array_split(means, _BLOCKS), np.array_split(self.rate, _BLOCKS), strict=True))
+        sums = shared_out(lambda b: (b[0].T @ b[0], b[0].T @ b[1]), blocks, means.size * means.shape[1] / _BLOCKS)
+        gram, moment = (reduce(np.add, part) for part in zip(*sums, strict=True))
+        size = np.sqrt(gram.diagonal())[:, None] + np.finfo(float).tiny
+        return means @ (np.linalg.solve(gram / size / size.T + _ROUNDING * np.eye(len(gram)), moment / size) / size)
 
     def _actor_times(self, inputs: list[Array]) -> Array:
         """The means of each input times each of the actor's terms, with no table of those products at the nodes."""

@@ -62,7 +62,7 @@ def solve_scaled(gram: Array, ridge: Array, right: Array) -> Array:
     size = np.sqrt(np.abs(gram.diagonal()) + ridge)
     size[size == 0] = 1
     matrix = gram / size / size[:, None]
-    matrix[np.diag_indices_from(matrix)] += ridge / size**2 + _ROUNDING
+    matrix.flat[:: len(matrix) + 1] += ridge / size**2 + _ROUNDING
     return np.linalg.solve(matrix, (right / size).T).T / size
 
 
