@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import adpkit as adp
@@ -127,6 +127,14 @@ def test_learn_is_near_the_optimum_on_noisy_logs_of_unstable_plants(seed):
     assert max(gaps(benchmarks.converse(3, 2, seed=seed, unstable=True), noise=0.05, seed=seed)) < 0.01
 
 
+@pytest.mark.parametrize("seed", [20, 39])
+def test_a_design_that_only_just_fails_is_made_again_for_the_model_that_it_failed_on(seed):
+    case = benchmarks.converse(3, 2, seed=seed, unstable=True)
+    controller = adp.learn(case.log(noise=0.05, seed=seed), case.problem)
+    assert "designed for one of the other models" in controller.notes[0]
+    assert case.gap(controller) < 0.01
+
+
 def pendulum_gap(state, force, time):
     """Of ``learn`` on one noisy log, with each state, the input and time multiplied by these."""
     case = benchmarks.pendulum()
@@ -149,5 +157,6 @@ def gap_in_si_units():
 
 @settings(max_examples=4)
 @given(factors=st.lists(st.sampled_from([1e3, 180 / np.pi, 1e-3, 0.37, 1.0]), min_size=4, max_size=4))
+@example(factors=[1e3, 1e3, 1e3, 1.0])
 def test_the_gap_of_learn_does_not_depend_on_units(gap_in_si_units, factors):
     assert pendulum_gap(np.array(factors[:2]), *factors[2:]) == pytest.approx(gap_in_si_units, abs=0.001)

@@ -26,6 +26,12 @@ def double_integrator(gains, delay=0.0, **options):
 
 
 @given(st.floats(-2, 2), st.floats(-2, 2))
+def test_a_period_too_short_to_see_the_loop_settle_is_named_as_the_cause():
+    plant = adp.Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1)
+    with pytest.raises(adp.LearningError, match="still on its way .* longer dt"):
+        adp.solve(plant, adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=1e-9))
+
+
 def test_the_verdict_on_a_linear_loop_follows_its_poles(position, speed):
     slowest = np.roots([1, speed, position]).real.max()
     if abs(slowest) > 0.05:

@@ -93,8 +93,8 @@ def _draws(
     # A disturbance enters several rows at once, and so moves their coefficients together.
     normals, doubted = np.tensordot(_coupling(candidate), normals, 1), rng.normal(0, 0.5, pairs)
     steps = [
-        spread * (fit.doubt @ own[[column[term] for term in row.terms]] + np.outer(shift, doubted))
-        for row, fit, shift, own, spread in zip(candidate.rows, candidate.fits, bias, normals, spreads, strict=True)
+        spread * (doubt @ own[[column[term] for term in row.terms]] + np.outer(shift, doubted))
+        for row, doubt, shift, own, spread in zip(candidate.rows, candidate.doubts, bias, normals, spreads, strict=True)
     ]
     for k in range(pairs):
         for sign in (1, -1):

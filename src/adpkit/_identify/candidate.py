@@ -11,6 +11,7 @@ from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
 from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, Products, colours_of, whiten
 from adpkit._identify.terms import Factor, Term
+from adpkit._threads import shared_out
 
 NEGLIGIBLE = 1e-3  # A share of a rate that is not worth a wider search.
 
@@ -57,6 +58,11 @@ class Candidate:
         parts = zip(self.rows, self.white_tables, self.problems, self.colours, strict=True)
         shared = {key: Products(table) for key, table in {id(table): table for table in self.white_tables}.items()}
         return [Fit.of(shared[id(table)], whiten(rate, c), row.ridge) for row, table, (_, rate), c in parts]
+
+    @cached_property
+    def doubts(self) -> list[Array]:
+        """`Fit.doubt` for each row."""
+        return list(shared_out(Fit.doubt, self.fits, 10 * max(len(row.terms) for row in self.rows) ** 3))
 
     @cached_property
     def white_tables(self) -> list[Array]:

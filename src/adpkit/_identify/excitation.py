@@ -86,10 +86,9 @@ class Excitation:
 
 def effect_shortfall(candidate: Candidate) -> str | None:
     """Why the fit shows no effect of any input, if it shows none."""
-    significance = 0.0
-    for size in _significances(candidate):
-        if (significance := max(significance, size)) >= LEAST_SIGNIFICANCE:
-            return None
+    significance = max(_significances(candidate), default=0.0)
+    if significance >= LEAST_SIGNIFICANCE:
+        return None
     return (
         f"The input's effect does not stand out from the noise: it is {significance:.1f} "
         f"deviations from zero, and {LEAST_SIGNIFICANCE:g} are needed."
@@ -100,11 +99,11 @@ def _significances(candidate: Candidate) -> Iterator[float]:
     """Of each term of ``g``, and of each entry's mean over the log: terms that are alike share one effect."""
     survey = candidate.equations.survey
     x, ones = survey.x[:: 1 + len(survey.x) // 200], np.ones((1, survey.u.shape[1]))
-    for row, fit in zip(candidate.rows, candidate.fits, strict=True):
+    for row, fit, doubt in zip(candidate.rows, candidate.fits, candidate.doubts, strict=True):
         for j in {term.input for term in row.terms} - {None}:
             own = [k for k, term in enumerate(row.terms) if term.input == j]
             views = np.vstack([np.eye(len(own)), evaluate([row.terms[k] for k in own], x, ones).mean(axis=0)])
-            yield from np.abs(views @ fit.coefficients[own]) / (np.linalg.norm(views @ fit.doubt[own], axis=1) + TINY)
+            yield from np.abs(views @ fit.coefficients[own]) / (np.linalg.norm(views @ doubt[own], axis=1) + TINY)
 
 
 def motion_shortfall(candidate: Candidate) -> str | None:

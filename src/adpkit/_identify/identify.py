@@ -186,7 +186,7 @@ def _uncertainty(best: Candidate) -> dict[str, dict[str, float]]:
     return {
         log.states[state]: {
             term.name(log.states, log.inputs): 0.0 if row.kinematic else float(np.linalg.norm(doubt))
-            for term, doubt in zip(row.terms, fit.doubt, strict=True)
+            for term, doubt in zip(row.terms, doubts, strict=True)
         }
-        for state, row, fit in zip(best.equations.survey.fitted, best.rows, best.fits, strict=True)
+        for state, row, doubts in zip(best.equations.survey.fitted, best.rows, best.doubts, strict=True)
     }

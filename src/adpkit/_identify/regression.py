@@ -172,7 +172,6 @@ class Fit:
     def held_out_loss(self) -> float:
         return float(np.sum((self.rate - self.held_out()) ** 2))
 
-    @cached_property
     def doubt(self) -> Array:
         """A square root of the coefficients' covariance: in each direction the larger of two estimates.
 

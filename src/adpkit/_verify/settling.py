@@ -15,7 +15,7 @@ from adpkit._model.plant import Plant
 from adpkit._model.target import nearest_holdable
 from adpkit._threads import shared_out
 from adpkit._verify import local
-from adpkit._verify.trial import Starts, Trial, begin, run_trial
+from adpkit._verify.trial import MOST_STEPS, Starts, Trial, begin, run_trial
 from adpkit._verify.worlds import Worlds
 
 _STARTS, _STARTS_ON_OTHERS, _TARGETS = 63, 19, 8
@@ -45,6 +45,10 @@ class Settling:
         fault = self._fault(self.trial)
         if fault is None:
             return Check(name, True, f"The loop settles from all {count} starts.")
+        if self.trial.runs.steps > MOST_STEPS and not self.trial.diverged.any():
+            self.passing_share, remedy = 0.0, "Give a longer dt, or raise Q for a quicker loop."
+            detail = f"The loop is still on its way after {MOST_STEPS:,} periods, where the checks end."
+            return Check(name, False, detail, Reason.DOES_NOT_SETTLE, remedy)
         self.passing_share = self._largest_share(self.world, self.starts, below=1.0)
         remedy = self._smaller_region() or self._remedy_at_the_target()
         return Check(name, False, f"The loop {fault}.", Reason.DOES_NOT_SETTLE, remedy)

@@ -14,7 +14,7 @@ ESCAPE = 1e3
 _SAMPLES = 48  # Kept from each stretch of a run.
 _PATIENCE = 30  # Time constants, before a run that has stopped gaining is given up.
 _GAIN = 0.997  # Near one: with no linear gain, a small error starts to fall only very slowly.
-_MOST_STEPS = 2_000_000
+MOST_STEPS = 2_000_000
 _LONG_STRETCH = 2000  # Periods. A loop with a slower mode than this is watched for a linear tail.
 _LINEAR = 0.02  # Of a run's movement, left unexplained by a linear map.
 
@@ -66,7 +66,7 @@ def run_trial(
     Unless it is ``thorough``, the trial ends as soon as one run has failed.
     """
     n, m, count = runs.world.plant.n, runs.world.plant.m, len(starts.errors)
-    slowest = int(np.clip(time_constant / controller.dt, 8, _MOST_STEPS / _PATIENCE))
+    slowest = int(np.clip(time_constant / controller.dt, 8, MOST_STEPS / _PATIENCE))
     tables, durations, peaks, earlier = [], [], [], _whole_state(runs)
     while True:
         steps = max(min(slowest, _LONG_STRETCH), runs.steps // 3)
@@ -91,7 +91,7 @@ def run_trial(
             distance[~failed] = 0  # The verdict is in, and these were still on their way.
             break
         at_rest = runs.steps >= 3 * slowest and _is_steady(peaks[-2][1], stretch, count, band)
-        if (not is_open.any() and (at_rest or is_late)) or runs.steps > _MOST_STEPS:
+        if (not is_open.any() and (at_rest or is_late)) or runs.steps > MOST_STEPS:
             break
     record = Record.split(np.concatenate(tables), n, m)
     return Trial(starts, distance <= 1, np.isinf(distance), offset, runs, record, np.array(durations), (steps, every))

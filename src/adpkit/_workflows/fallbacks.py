@@ -63,20 +63,23 @@ def ever_more_cautious(
     loop = [" and ".join(calmer + observer)] * bool(calmer or observer)
     if loop:
         yield designed, tuning, loop[0]
-    with suppress(LearningError):  # An alternative may have no stabilising design at all.
-        for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
-            name = "a policy designed for one of the other models that the log allows"
-            yield design(_level_with(design_model(other), model, problem.target)), tuning, ", with ".join([name, *loop])
+    linear = None
     with suppress(LearningError):  # Not every problem has an LQR.
-        if designed.method != "LQR":
-            linear = lqr_controller(model, problem, designed.dt)
-            policies = {
-                " outside the region": _turning_linear(designed, linear, ca.mmax, _OUTSIDE),
-                " near the region's edge": _turning_linear(designed, linear, lambda v: ca.sum1(v) / v.numel(), _EDGE),
-                "": linear,
-            }
-            for name, policy in policies.items():
-                yield policy, tuning, ", with ".join([f"LQR's policy{name}", *loop])
+        linear = None if designed.method == "LQR" else lqr_controller(model, problem, designed.dt)
+
+    def named(policy: Controller, name: str) -> tuple[Controller, Tuning, str]:
+        return policy, tuning, ", with ".join([name, *loop])
+
+    if linear:
+        yield named(_turning_linear(designed, linear, ca.mmax, _OUTSIDE), "LQR's policy outside the region")
+    with suppress(LearningError):  # Another model may have no stabilising design at all.
+        for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
+            policy = design(_level_with(design_model(other), model, problem.target))
+            yield named(policy, "a policy designed for one of the other models that the log allows")
+    if linear:
+        policy = _turning_linear(designed, linear, lambda squares: ca.sum1(squares) / problem.n, _EDGE)
+        yield named(policy, "LQR's policy near the region's edge")
+        yield named(linear, "LQR's policy")
     if problem.integral and asked_integral is None:
         change = " and ".join([*observer, "no integral action: a constant load leaves an offset"])
         yield replace(designed, problem=problem.replace(integral=False)), tuning, change
