@@ -26,12 +26,6 @@ def double_integrator(gains, delay=0.0, **options):
 
 
 @given(st.floats(-2, 2), st.floats(-2, 2))
-def test_a_period_too_short_to_see_the_loop_settle_is_named_as_the_cause():
-    plant = adp.Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1)
-    with pytest.raises(adp.LearningError, match="still on its way .* longer dt"):
-        adp.solve(plant, adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=1e-9))
-
-
 def test_the_verdict_on_a_linear_loop_follows_its_poles(position, speed):
     slowest = np.roots([1, speed, position]).real.max()
     if abs(slowest) > 0.05:
@@ -167,3 +161,9 @@ def test_a_law_of_the_whole_state_is_judged_on_a_rig_that_measures_positions():
     report = adp.verify(adp.Controller.from_function(lambda x: -x[0] - 2 * x[1], problem, inputs=1), plant)
     assert report.passed and report.figures["jitter"] > 0
     assert "speeds that this rig does not measure" in str(report)
+
+
+def test_a_period_too_short_to_see_the_loop_settle_is_named_as_the_cause():
+    plant = adp.Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1)
+    with pytest.raises(adp.LearningError, match="still on its way .* longer dt"):
+        adp.solve(plant, adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=1e-9))

@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._native.kernel import LANES, Routine
+from adpkit._native.kernel import Kernel, Routine
 from adpkit._native.llvm import compile_code, lower
 from adpkit._native.tape import Node, Tape, joined, record
 
@@ -32,14 +32,14 @@ class KernelFamily:
             Node("const", (), _Blank(node.detail - size)) if node.operation == "input" and node.detail >= size else node
             for node in tape.nodes
         ]
-        self._tape = Tape(nodes, tape.outputs)
+        self._kernel = Kernel.of_tape(Tape(nodes, tape.outputs), size)
         self._compiled: dict[int, tuple[Any, list[Any]]] = {}
 
     def routine(self, count: int, numbers: Array, matrix: Array) -> Routine:
         """One member's code for ``count`` columns: one, or a multiple of ``LANES``."""
-        lanes = min(count, LANES)
+        lanes = self._kernel.lanes(count)
         if lanes not in self._compiled:
-            code, table = lower(self._tape, 0, lanes, self._shape)
+            code, table = lower(self._kernel.tape, 0, lanes, self._shape)
             self._compiled[lanes] = compile_code(code), table
         engine, table = self._compiled[lanes]
         values = np.asarray(numbers, float).tolist()

@@ -83,12 +83,16 @@ class Kernel:
         self._routines: dict[int, Routine] = {}
         self._idle_calls: list[tuple[Array, Array, Callable[[], None]]] = []  # Bound for `at`. Each thread takes one.
 
-    def routine(self, count: int) -> Routine:
-        """The code for ``count`` columns: one, or a multiple of ``LANES``. It lives as long as the kernel."""
+    def lanes(self, count: int) -> int:
+        """How many of ``count`` columns its code takes at a time."""
         if count < 1 or count != padded(count):
             raise ValueError(f"A kernel takes one column or a multiple of {LANES}, not {count}.")
         is_wide = count >= WIDE_LANES and has_wide_registers() and self._is_arithmetic
-        return self._compiled(WIDE_LANES if is_wide else min(count, LANES))
+        return WIDE_LANES if is_wide else min(count, LANES)
+
+    def routine(self, count: int) -> Routine:
+        """The code for ``count`` columns: one, or a multiple of ``LANES``. It lives as long as the kernel."""
+        return self._compiled(self.lanes(count))
 
     def handle(self, count: int) -> int:
         """For a compiled loop, which calls it many times."""
