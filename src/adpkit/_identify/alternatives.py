@@ -64,6 +64,8 @@ def _with_products(linear: Candidate, request: Request) -> Candidate:
     kinds = [with_inputs(states, [j]) for j in request.inputs(survey)]
     if request.drift is None:
         kinds += [monomials(survey, degree, MOST_CONJECTURED) for degree in (2, 3)]
+        if not any(fit.ridge.any() for fit in linear.fits):
+            kinds.append(monomials(survey, 5, 0))
     for terms in kinds:
         table, sizes = linear.tabulate(terms)[0], np.array([expected_size(term, scale) for term in terms])
         for i, (fit, (_, rate)) in enumerate(zip(linear.fits, linear.problems, strict=True)):

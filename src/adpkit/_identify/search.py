@@ -37,6 +37,7 @@ from adpkit._native.function import Function
 
 ATTEMPTS = 3
 TRIAL_DELAY_PRICE = 2.0
+CONSTANT_PRICE = 15.0  # A false constant moves the target, while integral action makes up for a missing one.
 CANCELLING_PRICE = 25.0  # About that of one more term.
 
 
@@ -157,7 +158,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
     # Where an angle's sine is in use, its cosine only says where the angle's zero lies.
     cosines = {Term((shape._replace(kind="cos"),)) for shape in shapes_in(start.terms) if shape.kind == "sin"}
     offered |= dict.fromkeys(cosines & offered.keys(), NONLINEAR_PRICE)
-    prices = dict.fromkeys(base, AFFINE_PRICE) | offered
+    prices = {term: CONSTANT_PRICE if term == Term() else AFFINE_PRICE for term in base} | offered
     terms, column = list(prices), {term: k for k, term in enumerate(prices)}
     table, rates = start.tabulate(terms)
     # Far from zero the constant only stands for the operating point.

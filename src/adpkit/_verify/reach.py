@@ -20,6 +20,8 @@ from adpkit._model.problem import Problem
 # Times the log's own extent, in the state that it covers best. A fit that already bends there carries less far.
 _FURTHEST_IF_LINEAR, _FURTHEST = 4.0, 3.0
 _LARGEST_UNSEEN = 0.5  # A cubic term that hides in the fit's error may grow to this share of a rate.
+# One or two sweeps trace a line through the states, and do not fill their range. They carry less far, and must fit closely.
+_FEWEST_SWEEPS, _FURTHEST_IF_BRIEF, _MISFIT_IF_BRIEF = 4, 1.5, 0.05
 _DAMPED, _DECAYS = 0.5, 3.0  # A damping ratio; and time constants within the log.
 
 
@@ -30,15 +32,29 @@ def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visite
     reach = reach[np.ptp(starts, axis=0) > 0] if np.ptp(starts, axis=0).any() else reach
     precision = fit.error.max() / np.sqrt(len(fit.t))
     furthest = _FURTHEST_IF_LINEAR if _is_linear(models[0]) else _FURTHEST
-    excess = max(reach.min() / furthest, reach.max() * np.cbrt(precision / _LARGEST_UNSEEN))
+    unseen = reach * np.cbrt(precision / _LARGEST_UNSEEN)
+    excess = max(reach.min() / furthest, unseen.max())
     detail = f"The starts lie up to {reach.max():.2g} times as far out as the log went"
-    if excess <= 1 or reach.max() <= 1:
+    is_brief, duration = _sweeps(visited) < _FEWEST_SWEEPS, np.ptp(fit.t)
+    is_loose = is_brief and fit.error.max() > _MISFIT_IF_BRIEF
+    excess = max(excess, is_brief * reach.max() / _FURTHEST_IF_BRIEF)
+    if not is_loose and (excess <= 1 or reach.max() <= 1):
         return Check("Reach", True, f"{detail}.")
-    if all(_calms_itself(model, problem, np.ptp(fit.t)) for model in models):
+    if unseen.min() <= 1 and all(_calms_itself(model, problem, duration, is_brief) for model in models):
         return Check("Reach", True, f"{detail}, on a plant that comes to rest by itself.")
-    detail += ", further than its fit can speak for, and the plant may not come to rest by itself."
-    remedy = f"Record a log that moves across the region, or shrink the region to under {0.8 / excess:.0%} of its size."
-    return Check("Reach", False, detail, Reason.UNCERTAIN_MODEL, remedy)
+    remedy = "Record a longer log, which crosses the region several times"
+    if is_loose:
+        detail = f"The log crosses its range under {_FEWEST_SWEEPS} times, and its fit leaves {fit.error.max():.0%} unexplained"
+    else:
+        detail += f", further than {'so brief a log' if is_brief else 'its fit'} can speak for"
+        remedy += f", or shrink the region to under {0.8 / excess:.0%} of its size"
+    return Check("Reach", False, f"{detail}.", Reason.UNCERTAIN_MODEL, f"{remedy}.")
+
+
+def _sweeps(visited: Array) -> int:
+    """The most times that any state goes from well below its mean to well above it, or back."""
+    apart = (visited - visited.mean(0)) / visited.std(0)
+    return max(int(np.count_nonzero(np.diff(np.sign(state[np.abs(state) > 0.5])))) for state in apart.T)
 
 
 def _is_linear(model: Plant) -> bool:
@@ -46,7 +62,8 @@ def _is_linear(model: Plant) -> bool:
     return bool(ca.is_linear(model.rate(x, u), ca.vertcat(x, u)))
 
 
-def _calms_itself(model: Plant, problem: Problem, duration: float) -> bool:
-    """Whether each mode is well damped, or was watched for long enough to die out."""
+def _calms_itself(model: Plant, problem: Problem, duration: float, is_brief: bool) -> bool:
+    """Whether each mode was watched for long enough to die out, or is well damped in a log that is not brief."""
     poles = np.linalg.eigvals(ErrorDynamics.of(model, problem).linearise().A)
-    return bool((-poles.real > np.minimum(_DAMPED * np.abs(poles), _DECAYS / duration)).all())
+    is_damped = (-poles.real > _DAMPED * np.abs(poles)) & (not is_brief)
+    return bool((is_damped | (-poles.real > _DECAYS / duration)).all())
