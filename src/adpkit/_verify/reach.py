@@ -17,10 +17,11 @@ from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 
-# Times the log's own extent, in the state that it covers best. A fit that already bends there carries less far.
-_FURTHEST_IF_LINEAR, _FURTHEST = 4.0, 3.0
+# Times the log's own extent, in the state that it covers best. A fit that already bends there carries less far,
+# and so does a log that has swept its range only a few times.
+_FURTHEST_IF_LINEAR, _FURTHEST, _FURTHEST_BY_SWEEP = 4.0, 3.0, 0.4
 _LARGEST_UNSEEN = 0.5  # A cubic term that hides in the fit's error may grow to this share of a rate.
-# One or two sweeps trace a line through the states, and do not fill their range. They carry less far, and must fit closely.
+# A brief log traces a line through the states, and does not fill their range. Its limit holds in every state.
 _FEWEST_SWEEPS, _FURTHEST_IF_BRIEF, _MISFIT_IF_BRIEF = 4, 1.5, 0.05
 _DAMPED, _DECAYS = 0.5, 3.0  # A damping ratio; and time constants within the log.
 
@@ -30,25 +31,23 @@ def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visite
     centre, extent = (visited.max(0) + visited.min(0)) / 2, np.ptp(visited, axis=0) / 2
     reach = np.abs(starts - centre).max(0) / extent
     reach = reach[np.ptp(starts, axis=0) > 0] if np.ptp(starts, axis=0).any() else reach
-    precision = fit.error.max() / np.sqrt(len(fit.t))
-    furthest = _FURTHEST_IF_LINEAR if _is_linear(models[0]) else _FURTHEST
-    unseen = reach * np.cbrt(precision / _LARGEST_UNSEEN)
-    excess = max(reach.min() / furthest, unseen.max())
+    sweeps, error = _sweeps(visited), fit.error.max()
+    is_brief, unseen = sweeps < _FEWEST_SWEEPS, reach * np.cbrt(error / np.sqrt(len(fit.t)) / _LARGEST_UNSEEN)
+    furthest = min(_FURTHEST_IF_LINEAR if _is_linear(models[0]) else _FURTHEST, _FURTHEST_BY_SWEEP * sweeps)
+    excess = max(unseen.max(), reach.max() / _FURTHEST_IF_BRIEF if is_brief else reach.min() / furthest)
     detail = f"The starts lie up to {reach.max():.2g} times as far out as the log went"
-    is_brief, duration = _sweeps(visited) < _FEWEST_SWEEPS, np.ptp(fit.t)
-    is_loose = is_brief and fit.error.max() > _MISFIT_IF_BRIEF
-    excess = max(excess, is_brief * reach.max() / _FURTHEST_IF_BRIEF)
+    is_loose = is_brief and error > _MISFIT_IF_BRIEF
     if not is_loose and (excess <= 1 or reach.max() <= 1):
         return Check("Reach", True, f"{detail}.")
-    if unseen.min() <= 1 and all(_calms_itself(model, problem, duration, is_brief) for model in models):
+    if unseen.min() <= 1 and all(_calms_itself(model, problem, np.ptp(fit.t), is_brief) for model in models):
         return Check("Reach", True, f"{detail}, on a plant that comes to rest by itself.")
-    remedy = "Record a longer log, which crosses the region several times"
+    remedy = "Record a longer log, which crosses the region many times"
     if is_loose:
-        detail = f"The log crosses its range under {_FEWEST_SWEEPS} times, and its fit leaves {fit.error.max():.0%} unexplained"
+        detail = f"The log sweeps its range under {_FEWEST_SWEEPS} times, and its fit leaves {error:.0%} unexplained."
     else:
-        detail += f", further than {'so brief a log' if is_brief else 'its fit'} can speak for"
+        detail += f", further than {'so brief a log' if is_brief else 'its fit'} can speak for."
         remedy += f", or shrink the region to under {0.8 / excess:.0%} of its size"
-    return Check("Reach", False, f"{detail}.", Reason.UNCERTAIN_MODEL, f"{remedy}.")
+    return Check("Reach", False, detail, Reason.UNCERTAIN_MODEL, f"{remedy}.")
 
 
 def _sweeps(visited: Array) -> int:

@@ -128,10 +128,14 @@ class Settling:
         return next(share for share in shares if not self._fault(self._try(world, starts.scaled(share))))
 
     def _hardest(self) -> Array:
-        """The costliest starts, and a spread of the others."""
-        order = np.argsort(-self.trial.runs.now[: len(self.starts.errors), -1])
-        costliest, rest = order[: _STARTS_ON_OTHERS // 2], order[_STARTS_ON_OTHERS // 2 :]
-        return np.r_[costliest, rest[:: max(1, -(-len(rest) // (_STARTS_ON_OTHERS - len(costliest))))]]
+        """The runs that go furthest out, on each side of each state; the costliest; and a spread of the others."""
+        count, record, share = len(self.starts.errors), self.trial.record, _STARTS_ON_OTHERS // 3
+        errors = ((record.x - record.xd) / self.controller.problem.scale)[:, :count]
+        sides = np.hstack([errors.max(0), -errors.min(0)])
+        furthest = [*dict.fromkeys(sides.argmax(0)[np.argsort(-sides.max(0))].tolist())][: share + 2]
+        order = [run for run in np.argsort(-self.trial.runs.now[:count, -1]).tolist() if run not in furthest]
+        chosen, rest = furthest + order[:share], order[share:]
+        return np.array(chosen + rest[:: max(1, -(-len(rest) // (_STARTS_ON_OTHERS - len(chosen))))])
 
     def _smaller_region(self) -> str:
         problem, share = self.controller.problem, self.passing_share
