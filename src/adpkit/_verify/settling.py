@@ -128,13 +128,14 @@ class Settling:
         return next(share for share in shares if not self._fault(self._try(world, starts.scaled(share))))
 
     def _hardest(self) -> Array:
-        """The runs that go furthest out, on each side of each state; the costliest; and a spread of the others."""
-        count, record, share = len(self.starts.errors), self.trial.record, _STARTS_ON_OTHERS // 3
-        errors = ((record.x - record.xd) / self.controller.problem.scale)[:, :count]
-        sides = np.hstack([errors.max(0), -errors.min(0)])
-        furthest = [*dict.fromkeys(sides.argmax(0)[np.argsort(-sides.max(0))].tolist())][: share + 2]
-        order = [run for run in np.argsort(-self.trial.runs.now[:count, -1]).tolist() if run not in furthest]
-        chosen, rest = furthest + order[:share], order[share:]
+        """The outermost starts, those that lead furthest on each side of each state, the costliest, and a spread."""
+        count, record, scale = len(self.starts.errors), self.trial.record, self.controller.problem.scale
+        errors = ((record.x - record.xd) / scale)[:, :count]
+        sides, by_cost = np.hstack([errors.max(0), -errors.min(0)]), np.argsort(-self.trial.runs.now[:count, -1])
+        outermost = np.argsort(-np.linalg.norm(self.starts.errors / scale, axis=1).round(6), kind="stable")
+        furthest = sides.argmax(0)[np.argsort(-sides.max(0))]
+        chosen = [*dict.fromkeys(np.r_[outermost[:4], furthest[:6], by_cost[:6]].tolist())]
+        rest = [run for run in by_cost.tolist() if run not in chosen]
         return np.array(chosen + rest[:: max(1, -(-len(rest) // (_STARTS_ON_OTHERS - len(chosen))))])
 
     def _smaller_region(self) -> str:
