@@ -2,7 +2,7 @@
 
 A cubic or a few waves can trace almost any curve where there are data, and say nothing true of it further out.
 There the curve may bend on as fitted, or go on along its tangent or its chord from the middle. Where the fit shows
-signs of tracing, it may also go on at any slope that it had within the log.
+signs of tracing, it may also go on at any slope that it had within the log, or change faster than fitted.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ from adpkit._identify.regression import TINY
 from adpkit._identify.terms import Factor, Term, evaluate
 
 _STEPS, _POINTS = 24, 16  # Slopes are taken over so many parts of a state's range, at so many points of the log.
+_FASTER = 1.5
 _CANCELLING = 1.5  # Curves this many times the size of their sum are undoing one another.
 
 
@@ -36,30 +37,38 @@ class Curve(NamedTuple):
         states = sorted({factor.index_ for factor in term.factors})
         return [cls(i, tuple(f for f in term.factors if f.index_ == i), term.input is not None) for i in states]
 
+    @property
+    def is_straight(self) -> bool:
+        return Term(self.factors).is_affine
+
     def __call__(self, x: Array) -> Array:
         return evaluate([Term(self.factors)], x, x)[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Beyond:
-    """Outside ``box``, shape (2, n), each curve of the ``terms`` goes on with its two ``slopes``: below, above."""
+    """Outside ``box``, shape (2, n), each curve of the ``terms`` goes on with its two ``slopes``: below, above.
+
+    To that is added ``bend`` times its own change.
+    """
 
     terms: Sequence[Term]
     box: Array
     slopes: Mapping[Curve, Array]
+    bend: float = 0.0
 
     @property
     def numbers(self) -> Array:
-        return np.ravel([*self.slopes.values()])
+        return np.append([*self.slopes.values()], self.bend)
 
     def express(self, x: ca.SX, numbers: ca.SX) -> dict[Term, ca.SX]:
-        """The terms without their inputs, with ``numbers`` for the slopes."""
+        """The terms without their inputs, with ``numbers`` for the slopes and the bend."""
         edge = ca.fmin(ca.fmax(x, self.box[0]), self.box[1])
         past = ca.horzcat(ca.fmin(x - edge, 0), ca.fmax(x - edge, 0))
-        lines = {
-            curve: prod(factor(edge, ca) for factor in curve.factors) + past[curve.state, :] @ slopes
-            for curve, slopes in zip(self.slopes, ca.vertsplit(numbers, 2), strict=True)
-        }
+        lines = {}
+        for curve, slopes in zip(self.slopes, ca.vertsplit(numbers[:-1], 2), strict=True):
+            at_edge, own = (prod(factor(point, ca) for factor in curve.factors) for point in (edge, x))
+            lines[curve] = at_edge + past[curve.state, :] @ slopes + numbers[-1] * (own - at_edge)
         return {term: prod(lines[curve] for curve in Curve.all_in(term)) for term in self.terms}
 
 
@@ -72,14 +81,18 @@ def continuations(best: Candidate, given: Sequence[Term]) -> list[Beyond]:
     box = np.array([survey.x.min(axis=0), survey.x.max(axis=0)])
     grid, curves = np.linspace(box[0], box[1], _STEPS + 1), dict.fromkeys(c for t in terms for c in Curve.all_in(t))
     slopes = {curve: np.diff(curve(grid)) / np.diff(grid[:, curve.state]) for curve in curves}
-    choices = [{c: s[[0, -1]] for c, s in slopes.items()}, {c: s.reshape(2, -1).mean(1) for c, s in slopes.items()}]
-    if _is_tracing(best, terms):
-        kinds = sorted({curve.in_g for curve in curves})
-        steps = {k: _extreme_steps(best, [t for t in terms if (t.input is not None) == k], grid) for k in kinds}
-        for ends in product((0, 1), repeat=len(kinds)):
-            chosen = {kind: steps[kind][:, [end, end]] for kind, end in zip(kinds, ends, strict=True)}
-            choices.append({c: s[chosen[c.in_g][c.state]] for c, s in slopes.items()})
-    return [Beyond(terms, box, choice) for choice in choices]
+    found = [Beyond(terms, box, {c: s[[0, -1]] for c, s in slopes.items()})]
+    found.append(Beyond(terms, box, {c: s.reshape(2, -1).mean(axis=1) for c, s in slopes.items()}))
+    if not _is_tracing(best, terms):
+        return found
+    kinds = sorted({curve.in_g for curve in curves})
+    steps = {k: _extreme_steps(best, [t for t in terms if (t.input is not None) == k], grid) for k in kinds}
+    for ends in product((0, 1), repeat=len(kinds)):
+        chosen = {kind: steps[kind][:, [end, end]] for kind, end in zip(kinds, ends, strict=True)}
+        found.append(Beyond(terms, box, {c: s[chosen[c.in_g][c.state]] for c, s in slopes.items()}))
+    # These slopes take the excess back from a factor that is only a state.
+    own = {c: np.full(2, (1 - _FASTER) * c.is_straight) for c in curves}
+    return [*found, Beyond(terms, box, own, _FASTER)]
 
 
 def _is_tracing(best: Candidate, terms: Sequence[Term]) -> bool:
