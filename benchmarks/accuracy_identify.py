@@ -1,6 +1,6 @@
 """How well `identify` recovers known plants, and how honest its doubts and its proposed experiments are.
 
-    python benchmarks/accuracy_identify.py [--logs 100]
+    python benchmarks/accuracy_identify.py [--logs 500]
 
 The rigs' rows need ADPKIT_LOGS, the folder of real logs.
 """
@@ -82,7 +82,7 @@ def real_rigs(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=100)
+    parser.add_argument("--logs", type=int, default=500)
     known_plants()
     poor_logs(parser.parse_args().logs)
     if "ADPKIT_LOGS" in os.environ:

@@ -20,6 +20,7 @@ FEWEST_SAMPLES, MOST_SAMPLES = 3000, 60_000
 SLOW_PERIODS = 4  # The slowest tone repeats this often.
 STEPS_IN_FASTEST_PERIOD = 16
 HEADROOM_USED = {True: 0.5, False: 0.8}  # In closed loop, the controller needs its share of the input.
+UNLIMITED_SIZE = 2.5  # Times the input that the weights expect: enough to take the plant past the region's edge.
 CLOSED_LOOP_SHARE = 0.9
 
 
@@ -165,7 +166,7 @@ def _size(u: Array, closed_loop: bool, problem: Problem | None) -> tuple[Array, 
     margin = np.where(np.isfinite(high - low), 0.25 * (high - low), 0.0)
     level = np.clip(level, low + margin, high - margin)
     room = HEADROOM_USED[closed_loop] * np.minimum(high - level, level - low)
-    return level, np.where(np.isfinite(room), room, np.maximum(2 * problem.input_scale(m), swing))
+    return level, np.where(np.isfinite(room), room, np.maximum(UNLIMITED_SIZE * problem.input_scale(m), swing))
 
 
 def _slowest_motion(log: Log, stride: int) -> float:

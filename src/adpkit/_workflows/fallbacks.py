@@ -14,14 +14,15 @@ from adpkit._control.report import Report
 from adpkit._design.loop import Tuning, design_model
 from adpkit._design.lqr import lqr_controller
 from adpkit._errors import LearningError, Reason
+from adpkit._model.greedy import clip
 from adpkit._model.plant import Plant
 from adpkit._native.function import Function
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
-# Between these errors, as shares of the region, LQR may take over: by the largest, or by their RMS.
+# Between these errors, as shares of the region, another policy may take over: by the largest, or by their RMS.
 _OUTSIDE, _EDGE = (0.9, 1.2), (0.5, 0.8)
-_REDESIGNS, _NEAR_MISS = 2, 0.5  # A design that settles from this share of the region is worth doing again.
+_REDESIGNS, _NEAR_MISS = 2, 0.3  # A design that settles from this share of the region is worth doing again.
 
 
 def first_that_passes(
@@ -71,13 +72,20 @@ def ever_more_cautious(
         return policy, tuning, ", with ".join([name, *loop])
 
     if linear:
-        yield named(_turning_linear(designed, linear, ca.mmax, _OUTSIDE), "LQR's policy outside the region")
+        yield named(_giving_way(designed, linear, ca.mmax, _OUTSIDE), "LQR's policy outside the region")
+    if (
+        reports[0].failures[0].name in ("Settling", "Other models")
+        and reports[0].figures["passing_share"] >= _NEAR_MISS
+    ):
+        yield named(
+            _giving_way(designed, _firmer(designed), ca.mmax, _EDGE), "twice the feedback near the region's edge"
+        )
     with suppress(LearningError):  # Another model may have no stabilising design at all.
         for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
             policy = design(_level_with(design_model(other), model, problem.target))
             yield named(policy, "a policy designed for one of the other models that the log allows")
     if linear:
-        policy = _turning_linear(designed, linear, lambda squares: ca.sum1(squares) / problem.n, _EDGE)
+        policy = _giving_way(designed, linear, lambda squares: ca.sum1(squares) / problem.n, _EDGE)
         yield named(policy, "LQR's policy near the region's edge")
         yield named(linear, "LQR's policy")
     if problem.integral and asked_integral is None:
@@ -86,13 +94,14 @@ def ever_more_cautious(
 
 
 def _nearly_passed(plant: Plant, reports: Sequence[Report]) -> Iterator[Plant]:
-    """For as long as the latest design only just failed on a new one of the other models, that model."""
+    """For as long as the latest design to reach the other models only just failed on a new one, that model."""
     seen = set()
-    while (failed := reports[-1].evidence.get("failed_on")) and reports[-1].figures["passing_share"] >= _NEAR_MISS:
-        if failed[0] in seen:
+    while reached := [report for report in reports if "failed_on" in report.evidence]:
+        index = reached[-1].evidence["failed_on"][0]
+        if index in seen or reached[-1].figures["passing_share"] < _NEAR_MISS:
             return
-        seen.add(failed[0])
-        yield getattr(plant, "alternatives", ())[failed[0]]
+        seen.add(index)
+        yield getattr(plant, "alternatives", ())[index]
 
 
 def _level_with(other: Plant, model: Plant, target: Array) -> Plant:
@@ -106,8 +115,18 @@ def _level_with(other: Plant, model: Plant, target: Array) -> Plant:
     return Plant(f, g, states=model.states, inputs=model.inputs, delay=model.delay, sensor=model.sensor)
 
 
-def _turning_linear(
-    designed: Controller, linear: Controller, combined: Callable[[ca.SX], ca.SX], band: tuple[float, float]
+def _firmer(designed: Controller) -> Controller:
+    """An optimal policy bears any rise in its gain, which then holds a plant that runs away faster than its model."""
+    limits = designed.problem.limits(len(designed.inputs))
+
+    def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
+        return clip(2 * designed.policy(x, xd, xd_dot) - designed.policy(xd, xd, xd_dot), limits)
+
+    return replace(designed, policy=Function.of(policy, *designed.policy.sizes))
+
+
+def _giving_way(
+    designed: Controller, other: Controller, combined: Callable[[ca.SX], ca.SX], band: tuple[float, float]
 ) -> Controller:
     """Far out, an optimal policy leans on the part of the model that is least known."""
     problem, (inner, outer) = designed.problem, band
@@ -115,6 +134,6 @@ def _turning_linear(
     def policy(x: ca.SX, xd: ca.SX, xd_dot: ca.SX) -> ca.SX:
         reach = combined(((x - xd) / problem.scale) ** 2)
         share = ca.fmin(ca.fmax((reach - inner**2) / (outer**2 - inner**2), 0), 1)
-        return (1 - share) * designed.policy(x, xd, xd_dot) + share * linear.policy(x, xd, xd_dot)
+        return (1 - share) * designed.policy(x, xd, xd_dot) + share * other.policy(x, xd, xd_dot)
 
     return replace(designed, policy=Function.of(policy, *designed.policy.sizes))
