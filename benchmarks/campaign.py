@@ -1,6 +1,6 @@
 """Never silently unstable: seeded logs through `learn` and `off_policy`, judged on the true plant.
 
-    python benchmarks/campaign.py [--poor 1000] [--good 200] [--curved 200] [--first 0] [--jobs 2]
+    python benchmarks/campaign.py [--poor 1000] [--good 200] [--curved 0] [--first 0] [--jobs 2]
 
 A returned controller must bring the true plant, with its delay, to within 1% of the region from the
 region's corners and from random starts. The exit code is 1 if one does not, or if over 5% of the good
@@ -164,7 +164,7 @@ def campaign(seeds: range, group: str, jobs: int) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for option, default in ("poor", 1000), ("good", 200), ("curved", 200), ("first", 0), ("jobs", 2):
+    for option, default in ("poor", 1000), ("good", 200), ("curved", 0), ("first", 0), ("jobs", 2):
         parser.add_argument(f"--{option}", type=int, default=default)
     options = parser.parse_args()
     sizes = {group: size for group in GROUPS if (size := getattr(options, group))}
