@@ -107,7 +107,7 @@ def _identified(logs: Sequence[Log], request: Request, seed: int) -> IdentifiedP
     return IdentifiedPlant(
         model,
         partial(alternatives, best, model, request, seed),
-        uncertainty=_uncertainty(best),
+        uncertainty=_uncertainty(best, model),
         held_out=held_out_prediction(best),
         excitation=excitation,
         visited=survey.x[:: 1 + len(survey.x) // VISITED_POINTS].copy(),
@@ -140,8 +140,8 @@ def _user_terms(basis: Any, states: Sequence[str]) -> list[Term]:
     x = ca.SX.sym("x", len(states))
     values, names = as_basis(basis).expand(Variables.of_state(x, states))
     source = UserTerms(Function([x], values), tuple(names))
-    plain = _powers_by_formula(len(states))
-    return [plain.get(str(values[k]), Term((Factor("user", k, source=source),))) for k in range(len(names))]
+    plain, formulas = _powers_by_formula(len(states)), map(str, ca.vertsplit(values))
+    return [plain.get(formula, Term((Factor("user", k, source=source),))) for k, formula in enumerate(formulas)]
 
 
 @cache
@@ -181,12 +181,9 @@ def _coefficients(best: Candidate) -> list[Array]:
     return [fit.coefficients + Normal(gram).solve(pull) for fit, gram, pull in zip(fits, grams, pulls, strict=True)]
 
 
-def _uncertainty(best: Candidate) -> dict[str, dict[str, float]]:
-    log = best.equations.survey.first
-    return {
-        log.states[state]: {
-            term.name(log.states, log.inputs): 0.0 if row.kinematic else float(np.linalg.norm(doubt))
-            for term, doubt in zip(row.terms, doubts, strict=True)
-        }
-        for state, row, doubts in zip(best.equations.survey.fitted, best.rows, best.doubts, strict=True)
-    }
+def _uncertainty(best: Candidate, model: Model) -> dict[str, dict[str, float]]:
+    found = {}
+    for state, row, doubt in zip(best.equations.survey.fitted, best.rows, best.doubts, strict=True):
+        sizes = np.linalg.norm(doubt, axis=1) * (not row.kinematic)
+        found[model.rig.states[state]] = dict(zip(map(model.names.__getitem__, row.terms), sizes.tolist(), strict=True))
+    return found

@@ -98,11 +98,16 @@ class Model:
             "friction": self.friction,
         }
 
+    @cached_property
+    def names(self) -> dict[Term, str]:
+        """Of the firm terms."""
+        return {term: term.name(self.rig.states, self.rig.inputs) for term in self._terms[0]}
+
     def text(self) -> str:
         rig, lines = self.rig, []
         for i, (state, row) in enumerate(zip(rig.states, self.rows, strict=True)):
             terms = sorted(row, key=lambda term: term.input is not None)
-            names = [term.name(rig.states, rig.inputs) for term in terms]
+            names = [self.names[term] for term in terms]
             right = as_text(np.array([row[term] for term in terms]), names)
             if list(row.values()) == [1]:
                 right = names[0]
@@ -117,5 +122,7 @@ class Model:
         if self.beyond:
             lines = self.beyond.express(x, numbers)
             values = ca.vertcat(*(lines.get(t, value) for t, value in zip(firm, ca.vertsplit(values), strict=True)))
+        if not more:
+            return values
         fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(self.rig.centre)) * ca.DM(1 / self.rig.reach)) ** 2)
         return ca.vertcat(values, fade * express(more, x))

@@ -75,7 +75,7 @@ class IdentifiedPlant(Plant):
         super().__init__(**model.arguments())
         self._model, self.equations, self._others = model, model.text(), others
         self.coefficients: Table = {
-            state: {term.name(self.states, self.inputs): value for term, value in row.items()}
+            state: {model.names[term]: value for term, value in row.items()}
             for state, row in zip(self.states, model.rows, strict=True)
             if state in uncertainty
         }
