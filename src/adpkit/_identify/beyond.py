@@ -16,7 +16,7 @@ import numpy as np
 
 from adpkit._arrays import Array
 from adpkit._identify.candidate import Candidate
-from adpkit._identify.library import affine_terms, is_lawlike
+from adpkit._identify.library import NATURAL_RATES, affine_terms, is_lawlike
 from adpkit._identify.regression import TINY
 from adpkit._identify.terms import Factor, Term, evaluate
 
@@ -76,14 +76,16 @@ def continuations(best: Candidate, given: Sequence[Term]) -> list[Beyond]:
     """For the terms of a fit that are neither ``given`` by the user nor like a law."""
     survey = best.equations.survey
     terms = [term for term in best.terms if term not in given and not is_lawlike(survey, term)]
-    if not terms:
+    is_tracing = bool(terms) and _is_tracing(best, terms)
+    # Where the plain sine of an angle is all that a fit needs, that is no accident.
+    if not is_tracing and all(f.kind == "sin" and f.number in NATURAL_RATES for term in terms for f in term.factors):
         return []
     box = np.array([survey.x.min(axis=0), survey.x.max(axis=0)])
     grid, curves = np.linspace(box[0], box[1], _STEPS + 1), dict.fromkeys(c for t in terms for c in Curve.all_in(t))
     slopes = {curve: np.diff(curve(grid)) / np.diff(grid[:, curve.state]) for curve in curves}
     found = [Beyond(terms, box, {c: s[[0, -1]] for c, s in slopes.items()})]
     found.append(Beyond(terms, box, {c: s.reshape(2, -1).mean(axis=1) for c, s in slopes.items()}))
-    if not _is_tracing(best, terms):
+    if not is_tracing:
         return found
     kinds = sorted({curve.in_g for curve in curves})
     steps = {k: _extreme_steps(best, [t for t in terms if (t.input is not None) == k], grid) for k in kinds}
