@@ -27,6 +27,7 @@ _OPTIONAL_CHANGE = 0.01  # The most that an optional run counts for, when two po
 _VALUE_SIZES = 0.01, 0.1, 1.0, 10.0, 100.0  # Without LQR, the size of its stand-in's value is a guess.
 
 
+@np.errstate(over="ignore")  # A run on the brink of failing may ask for an endless change, which is clipped.
 def train(task: Task, value_basis: Any, initial: Function | None, seed: int) -> tuple[Trial, Trial]:
     """The runs of the best policy: those that it was tuned on, and those that were held out."""
     count = 32 if task.untraced else int(np.clip(32 * task.n, 64, 256)) if task.problem.is_fixed else 192
