@@ -15,7 +15,7 @@ from adpkit._control.controller import Controller
 from adpkit._control.pictures import simulation_panels
 from adpkit._control.runs import Record, Runnable, Runs, World
 from adpkit._errors import InputError
-from adpkit._model.plant import Plant
+from adpkit._model.plant import Plant, check_plant
 from adpkit._model.problem import Problem
 from adpkit._model.sampling import check_seed
 from adpkit._model.signals import check_signals
@@ -205,8 +205,7 @@ def _still_targets(target: Array, x: Array) -> Array:
 
 
 def _checked_problem(plant: Plant, runnable: Any, problem: Problem | None) -> Problem:
-    if not isinstance(plant, Plant):
-        raise InputError(f"plant must be a Plant, not {type(plant).__name__}.")
+    check_plant(plant)
     if not hasattr(runnable, "stepper"):
         raise InputError("Simulate a Controller or an OnlineLearner; Controller.from_function wraps your own law.")
     check_signals("controller", runnable, plant)

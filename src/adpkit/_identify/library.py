@@ -57,7 +57,7 @@ def is_dry(survey: Survey, shape: Factor) -> bool:
 
 
 def is_lawlike(survey: Survey, term: Term) -> bool:
-    """Whether a term holds beyond the log: an affine one, dry friction, or one with an angle seen over half a turn."""
+    """Whether a term holds beyond the log: an affine one, dry friction, or one with an angle seen over a full sweep."""
     angles = (f for f in term.factors if f.kind in ("sin", "cos") and f.number in NATURAL_RATES)
     return (
         term.is_affine
