@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.speed.jobs import Job
 
-_WARM_SECONDS, _MOST_RUNS = 0.5, 15
+_WARM_SECONDS, _MOST_RUNS = 0.5, 100
 _TOO_LONG_TO_REPEAT = 5.0
 _MEGABYTE = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # In the unit of ru_maxrss.
 

@@ -13,7 +13,8 @@ from numpy import asarray
 from adpkit._arrays import Array, as_vector
 from adpkit._errors import InputError
 from adpkit._model.problem import Problem
-from adpkit._native.callback import raise_pending
+from adpkit._native.binding import UNREAD, Slot
+from adpkit._native.callback import PENDING, raise_pending
 from adpkit._native.function import Function
 from adpkit._native.kernel import Routine
 
@@ -94,32 +95,34 @@ class Stepper:
 class Stepping:
     """A stepper's routine, called from Python on one measurement at a time. ``name`` is the user's for ``y``.
 
-    It moves numbers by memoryviews, which take half the time of NumPy's indexing.
+    ``run(y, xd, xd_dot)`` is machine code, which fills ``u`` and ``next_memory``. If it returns True,
+    or an error is ``PENDING``, follow it with ``finish``.
     """
 
     def __init__(self, stepper: Stepper, n: int, m: int, name: str) -> None:
         own, signals = len(stepper.memory), sum(map(math.prod, stepper.signals.values()))
         given, result = np.r_[stepper.memory, np.zeros(stepper.measured + 2 * n + 2)], np.zeros(own + m + 1 + signals)
         self.memory, self.next_memory, self.u = given[:own], result[:own], result[own : own + m]
-        views: list[Any] = [part.data for part in np.split(given[own:], stepper.measured + n * np.arange(3))]
-        self._y, self._xd, self._xd_dot, self._given = views
-        self._status, self._name = result[own + m :].data, name
-        self._run = stepper.routine.bind(stepper.shared, given, result)
+        y, xd, xd_dot, flags = np.split(given[own:], stepper.measured + n * np.arange(3))
+        self._slots = {name: Slot(y), "xd": Slot(xd, flags[:1]), "xd_dot": Slot(xd_dot, flags[1:])}
+        self._status, self._name = result[own + m :].data, name  # A memoryview is read in half NumPy's time.
+        self.run = stepper.routine.bind(stepper.shared, given, result, 1, [*self._slots.values()], result[own + m :])
 
-    def run(self, y: Any, xd: Any, xd_dot: Any) -> float:
-        """Fill ``u`` and ``next_memory``, and return the status. A bad measurement raises."""
-        given = self._given
-        given[0] = 0.0 if xd is None else 1.0
-        given[1] = 0.0 if xd_dot is None else 1.0
-        try:  # A memoryview takes only its very shape, so this is the check too.
-            self._y[_ALL] = asarray(y, _FLOAT)
-            if xd is not None:
-                self._xd[_ALL] = asarray(xd, _FLOAT)
-            if xd_dot is not None:
-                self._xd_dot[_ALL] = asarray(xd_dot, _FLOAT)
-        except (TypeError, ValueError):
+    def finish(self, y: Any, xd: Any, xd_dot: Any) -> float:
+        """The status, once arguments that were no float vectors are converted. A bad measurement raises."""
+        if self._status[0] == UNREAD:
+            # Lists are common, and need no more than this. `suppress` is slow.
+            try:  # noqa: SIM105
+                self.run(
+                    asarray(y, _FLOAT),
+                    xd if xd is None else asarray(xd, _FLOAT),
+                    xd_dot if xd_dot is None else asarray(xd_dot, _FLOAT),
+                )
+            except (TypeError, ValueError):
+                pass
+        if self._status[0] == UNREAD:
             self._fill_with_care(y, xd, xd_dot)
-        self._run()
+            self.run()
         raise_pending()
         status = self._status[0]
         if status and status == Status.BAD_MEASUREMENT:
@@ -132,12 +135,14 @@ class Stepping:
             f"{name}, xd and xd_dot {cause}: {name} = {y}, xd = {xd}, xd_dot = {xd_dot}. Check the sensor."
         )
 
-    def _fill_with_care(self, y: Any, xd: Any, xd_dot: Any) -> None:
-        for view, value, name in (self._y, y, self._name), (self._xd, xd, "xd"), (self._xd_dot, xd_dot, "xd_dot"):
+    def _fill_with_care(self, *values: Any) -> None:
+        for (name, (place, flag)), value in zip(self._slots.items(), values, strict=True):
             if isinstance(value, str | bytes):
                 raise InputError(f"{name} must be numbers, not the text {value!r}; parse it first.")
-            if value is not None or view is self._y:
-                asarray(view)[:] = as_vector(value, name, len(view))
+            if flag is not None:
+                flag[0] = value is not None
+            if flag is None or value is not None:
+                place[:] = as_vector(value, name, len(place))
 
 
 class Loop:
@@ -146,8 +151,8 @@ class Loop:
     def __init__(self, graph: LoopGraph) -> None:
         own, _, n, *_ = graph.step.sizes
         self._stepping = stepping = Stepping(graph.stepper(1), n, graph.step.shape[0] - own - 1, "y")
-        self.memory, self._u = stepping.memory, stepping.u
-        self._memory, self._next_memory = stepping.memory.data, stepping.next_memory.data
+        self.memory, self._u, self._run = stepping.memory, stepping.u, stepping.run
+        self._memory, self._next_memory = stepping.memory.data, stepping.next_memory.data  # Quicker than arrays.
 
     def step(self, y: Any, xd: Any = None, xd_dot: Any = None) -> Array:
         """The input to hold for the next period, shape (m,).
@@ -164,7 +169,7 @@ class Loop:
         InputError
             If a value is not finite. The loop's memory stays as it was.
         """
-        if self._stepping.run(y, xd, xd_dot):
+        if (self._run(y, xd, xd_dot) or PENDING) and self._stepping.finish(y, xd, xd_dot):
             raise self._stepping.refusal("are too far from the region", y, xd, xd_dot)
         self._memory[_ALL] = self._next_memory
         return self._u.copy()

@@ -19,15 +19,15 @@ _SMALLEST_STEP = 1e-6
 _OUTSIDE_DOMAIN = "math domain error", "expected a nonnegative input", "expected a positive", "expected a number in"
 
 _numbers = itertools.count()
-_pending = threading.local()
+PENDING: dict[int, BaseException] = {}  # What a callback raised, by thread.
 # CasADi holds no reference to a callback, so an expression would outlive it.
 CALLBACKS: dict[str, "Callback"] = {}
 
 
 def raise_pending() -> None:
     """Raise what a callback raised while native code, which cannot carry exceptions, was running."""
-    if _pending.__dict__:
-        raise _pending.__dict__.pop("error")
+    if PENDING and threading.get_ident() in PENDING:
+        raise PENDING.pop(threading.get_ident())
 
 
 class Callback(ca.Callback):
@@ -46,11 +46,11 @@ class Callback(ca.Callback):
 
     def _from_native(self, source: Any, target: Any) -> None:
         values: Any = np.nan
-        if not _pending.__dict__:
+        if threading.get_ident() not in PENDING:
             try:
                 values = self._values(np.array(source[: self.sizes[0]]))
             except BaseException as error:  # noqa: BLE001
-                _pending.error = error
+                PENDING[threading.get_ident()] = error
         np.ctypeslib.as_array(target, (self.sizes[1],))[:] = values
 
     def _values(self, point: Array) -> Array:

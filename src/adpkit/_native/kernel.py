@@ -1,8 +1,7 @@
 """Compiled expressions, evaluated at many points."""
 
-import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -11,8 +10,9 @@ import llvmlite.binding
 import numpy as np
 
 from adpkit._arrays import Array
+from adpkit._native.binding import Slot, bound
 from adpkit._native.callback import raise_pending
-from adpkit._native.llvm import compile_code, lower, unpacker, vector_form
+from adpkit._native.llvm import compile_code, lower, vector_form
 from adpkit._native.tape import Tape, joined, record
 
 LANES, WIDE_LANES = 4, 8
@@ -20,7 +20,7 @@ LANES, WIDE_LANES = 4, 8
 # worth it for short arithmetic in a long loop.
 _WIDE_FROM_COLUMNS, _WIDE_UP_TO_NODES = 128, 600
 _BLOCK = 1032  # Points at a time: a block stays in the cache, and its rows do not share cache sets.
-_NOTHING = np.empty(0)
+_NOTHING, _OK = np.empty(0), np.zeros(1)
 
 
 @cache
@@ -55,33 +55,41 @@ class Routine:
         self._table.view(np.int64)[0] = address
         self.handle: int = self._table.ctypes.data
 
-    def bind(self, shared: Array, points: Array, out: Array, count: int = 1) -> Callable[[], None]:
-        """A call on these very arrays, with the least overhead. Follow it with ``raise_pending``."""
-        frame = np.array([self.handle, *(array.ctypes.data for array in (shared, points, out)), count], np.int64)
-        call = partial(unpacker(), ctypes.c_void_p.from_param(frame.ctypes.data))
-        vars(call)["owners"] = self, frame, shared, points, out  # Keeps them alive.
-        return call
+    def bind(
+        self, shared: Array, points: Array, out: Array, count: int = 1, slots: Sequence[Slot] = (), status: Array = _OK
+    ) -> Callable[..., bool]:
+        """A call on these very arrays, as ``bound`` describes it. Follow it with ``raise_pending``."""
+        return bound(self._table, (shared, points, out), count, slots, status, self._owner)
 
 
 class Kernel:
     """``outputs`` as native code of ``inputs``, which vary by point, and ``shared``, which do not.
 
     Each list is joined into one vector, matrices row by row. Code is compiled when first needed.
+    ``totals`` are for compiled loops, on a multiple of ``WIDE_LANES`` points: their sums follow the outputs' rows.
     """
 
-    def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX], shared: Sequence[ca.SX] = ()) -> None:
-        self._adopt(record([*shared, *inputs], outputs), joined(shared).numel(), joined(inputs).numel())
+    def __init__(
+        self,
+        inputs: Sequence[ca.SX],
+        outputs: Sequence[ca.SX],
+        shared: Sequence[ca.SX] = (),
+        totals: Sequence[ca.SX] = (),
+    ) -> None:
+        tape = record([*shared, *inputs], [*outputs, *totals])
+        self._adopt(tape, joined(shared).numel(), joined(inputs).numel(), joined(totals).numel())
 
     @classmethod
     def of_tape(cls, tape: Tape, size_in: int) -> "Kernel":
         kernel = cls.__new__(cls)
-        kernel._adopt(tape, 0, size_in)
+        kernel._adopt(tape, 0, size_in, 0)
         return kernel
 
-    def _adopt(self, tape: Tape, size_shared: int, size_in: int) -> None:
-        self.tape, self.size_shared, self.size_in, self.size_out = tape, size_shared, size_in, len(tape.outputs)
+    def _adopt(self, tape: Tape, size_shared: int, size_in: int, size_totals: int) -> None:
+        self.tape, self.size_shared, self.size_in = tape, size_shared, size_in
+        self.size_out, self.size_totals = len(tape.outputs) - size_totals, size_totals
         self._routines: dict[int, Routine] = {}
-        self._idle_calls: list[tuple[Array, Array, Callable[[], None]]] = []  # Bound for `at`. Each thread takes one.
+        self._idle_calls: list[tuple[Array, Array, Callable[[], bool]]] = []  # Bound for `at`. Each thread takes one.
 
     def lanes(self, count: int) -> int:
         """How many of ``count`` columns its code takes at a time."""
@@ -106,7 +114,7 @@ class Kernel:
 
     def _compiled(self, lanes: int) -> Routine:
         if lanes not in self._routines:
-            code, table = lower(self.tape, self.size_shared, lanes)
+            code, table = lower(self.tape, self.size_shared, lanes, totals=self.size_totals)
             engine = compile_code(code)
             self._routines[lanes] = Routine(engine.get_function_address("kernel"), engine, table)
         return self._routines[lanes]

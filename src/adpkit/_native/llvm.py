@@ -24,6 +24,7 @@ entry:
 br label %body
 body:
 %first = phi i64 [0, %entry], [%next, %tail]
+{totals}
 %source = getelementptr double, ptr %points, i64 %first
 %target = getelementptr double, ptr %out, i64 %first
 {body}
@@ -37,23 +38,10 @@ tail:
 %next = select i1 %fits, i64 %end, i64 %last
 br i1 %more, label %body, label %done
 done:
+{done}
 ret void
 }}
 {declarations}
-"""
-
-_UNPACK = """
-define void @unpack(ptr %frame) nounwind {
-%all = load {ptr, ptr, ptr, ptr, i64}, ptr %frame
-%table = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 0
-%shared = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 1
-%points = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 2
-%out = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 3
-%count = extractvalue {ptr, ptr, ptr, ptr, i64} %all, 4
-%code = load ptr, ptr %table
-call void %code(ptr %table, ptr %shared, ptr %points, ptr %out, i64 %count)
-ret void
-}
 """
 
 
@@ -158,7 +146,7 @@ class _Block:
 class _Lowering:
     """What depends on no point goes before the loop over points, once."""
 
-    def __init__(self, tape: Tape, shared: int, lanes: int, matrix: tuple[int, int]) -> None:
+    def __init__(self, tape: Tape, shared: int, lanes: int, matrix: tuple[int, int], totals: int) -> None:
         self.nodes, self.shared = tape.nodes, shared
         self.declarations: dict[str, None] = {}
         self.entry, self.body = _Block("e", 1, self.declarations), _Block("b", lanes, self.declarations)
@@ -171,20 +159,36 @@ class _Lowering:
         held = self.entry.emit(f"alloca double, i64 {terms * lanes}, align 64") if terms else ""
         varying: list[bool] = []
         rows: dict[int, list[int]] = {}
-        for row, index in enumerate(tape.outputs):
+        by_point = len(tape.outputs) - totals
+        for row, index in enumerate(tape.outputs[:by_point]):
             rows.setdefault(index, []).append(row)
         for index, node in enumerate(tape.nodes):
             is_point = node.operation == "input" and node.detail >= shared
             varying.append(is_point or any(varying[operand] for operand in node.operands))
             if node.operation == "add" and varying[index]:
                 self._add(index, node)
+            elif node.operation == "div" and lanes > 1 and varying[index] and not varying[node.operands[1]]:
+                self._scale(index, *node.operands)
             elif node.operands:
                 self._compute(self.body if varying[index] else self.entry, index, node)
             for row in rows.get(index, ()):
                 place = self.body.at(held, row * lanes) if row < terms else self.body.row("%target", row - terms + sums)
                 self.body.store(self._value(self.body, index), place)
+        self.done, self.totals = _Block("d", lanes, self.declarations), list[str]()
+        for i, index in enumerate(tape.outputs[by_point:]):
+            self._total(index, self.done.at(self.done.row("%out", by_point), i))
         if terms:
             self._multiply(held, sums, terms)
+
+    def _total(self, index: int, place: str) -> None:
+        """Add a value up over all the points."""
+        body, done, name = self.body, self.done, f"%total{len(self.totals)}"
+        more = body.apply("add", name, self._value(body, index))
+        self.totals.append(f"{name} = phi {body.type} [{body.number(0)}, %entry], [{more}, %tail]")
+        reduce = f"@llvm.vector.reduce.fadd.v{body.lanes}f64"
+        self.declarations[f"declare double {reduce}(double, {body.type})"] = None
+        total = done.emit(f"call reassoc double {reduce}(double -0.0, {body.type} {more})")
+        done.lines.append(f"store double {total}, ptr {place}")
 
     def _multiply(self, held: str, sums: int, terms: int) -> None:
         """The first rows of the result: a matrix that follows the table, column by column, times the ``held`` terms."""
@@ -211,6 +215,11 @@ class _Lowering:
             self.partial_sums[index] = sums
         else:
             self.body.values[index] = functools.reduce(add, sums)
+
+    def _scale(self, index: int, dividend: int, divisor: int) -> None:
+        """Division is slow, so a divisor that every point shares is inverted once."""
+        inverse = self.body.spread(self.entry.apply("inv", self._value(self.entry, divisor)))
+        self.body.values[index] = self.body.apply("mul", self._value(self.body, dividend), inverse)
 
     def _compute(self, block: _Block, index: int, node: Node) -> None:
         if node.operation == "result":
@@ -258,16 +267,21 @@ def _inner_sums(tape: Tape) -> set[int]:
     }
 
 
-def lower(tape: Tape, shared: int, lanes: int, matrix: tuple[int, int] = (0, 0)) -> tuple[str, list[float]]:
+def lower(
+    tape: Tape, shared: int, lanes: int, matrix: tuple[int, int] = (0, 0), totals: int = 0
+) -> tuple[str, list[float]]:
     """The code, and its table of constants. The first ``shared`` inputs are the same for every point.
 
     Constants stay out of the code, so that expressions which differ only in numbers compile once.
     With the shape of a ``matrix``, which the caller appends to the table, the first outputs are multiplied by it.
+    The last ``totals`` outputs are summed over the points, which must fill whole vectors, and follow the other rows.
     """
-    lowering = _Lowering(tape, shared, lanes, matrix)
+    lowering = _Lowering(tape, shared, lanes, matrix, totals)
     code = _FUNCTION.format(
         entry="\n".join(lowering.entry.lines),
         body="\n".join(lowering.body.lines),
+        totals="\n".join(lowering.totals),
+        done="\n".join(lowering.done.lines),
         declarations="\n".join(lowering.declarations),
         lanes=lanes,
     )
@@ -285,12 +299,3 @@ def compile_code(code: str) -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
     engine.finalize_object()
     return engine
-
-
-@functools.cache
-def unpacker() -> Any:
-    """Calls a kernel on the five arguments at an address. ctypes is slow to pass them one by one."""
-    engine = compile_code(_UNPACK)
-    unpack = ctypes.CFUNCTYPE(None)(engine.get_function_address("unpack"))
-    vars(unpack)["engine"] = engine  # Owns the code.
-    return unpack

@@ -6,6 +6,7 @@ from adpkit._arrays import Array
 from adpkit._online.memory import inner, out_of_line
 
 ROUNDING = 1e-13  # Beside the trace, a smaller eigenvalue is zero.
+_SETTLED, _MOST_RISES = 1e-9, 100  # A few steps are usual; repeated eigenvalues take more.
 
 
 @inner
@@ -97,16 +98,57 @@ def whiten(lower: Array, values: Array, out: Array) -> float:
 
 
 @inner
-def least_eigenvalue(square: Array, work: Array, bisections: int) -> float:
-    """Of a positive semidefinite matrix, by bisection on whether it still factors."""
-    low, ratio = ROUNDING * trace(square), 1 / ROUNDING
-    if not cholesky(square, -low, work):
-        return 0.0
-    for _ in range(bisections):
-        ratio = np.sqrt(ratio)  # Of the bracket's ends.
-        if cholesky(square, -low * ratio, work):
-            low *= ratio
-    return low
+def least_eigenvalue(square: Array, work: Array) -> float:
+    """Of a positive semidefinite matrix, from its lower triangle."""
+    out_of_line()
+    total = trace(square)
+    for i in range(len(square)):
+        for j in range(i + 1):
+            work[i, j] = work[j, i] = square[i, j] / total
+    _tridiagonalise(work)
+    level = ROUNDING
+    for _ in range(_MOST_RISES):
+        rise = _rise(work, level)
+        level += rise
+        if rise < _SETTLED * level:
+            break
+    return level * total if level > ROUNDING else 0.0
+
+
+@inner
+def _tridiagonalise(square: Array) -> None:
+    """By Householder's reflections, into the diagonal and the entries just below it."""
+    for i in range(len(square) - 1, 1, -1):
+        normal, image = square[i], square[:, i]
+        length = np.copysign(np.sqrt(_short_dot(normal, normal, i)), normal[i - 1])
+        if abs(length) > ROUNDING**2:
+            normal[i - 1] += length
+            scale = 1 / (length * normal[i - 1])
+            for j in range(i):
+                image[j] = scale * _short_dot(square[j], normal, i)
+            excess = scale * _short_dot(normal, image, i) / 2
+            for j in range(i):
+                image[j] -= excess * normal[j]
+            for j in range(i):
+                for k in range(i):
+                    square[j, k] -= normal[j] * image[k] + image[j] * normal[k]
+        normal[i - 1] = -length
+
+
+@inner
+def _rise(tridiagonal: Array, level: float) -> float:
+    """Laguerre's step from ``level`` towards the least eigenvalue, which it never passes. Zero unless it is below."""
+    size = len(tridiagonal)
+    inverse = slope = bend = inverses = squares = 0.0  # The last two sum 1 / (eigenvalue - level), and its square.
+    for i in range(size):
+        coupling = tridiagonal[i, max(i - 1, 0)] ** 2 * inverse
+        pivot = tridiagonal[i, i] - level - coupling
+        if not pivot > 0:
+            return 0.0
+        inverse = 1 / pivot
+        slope, bend = (coupling * slope - 1) * inverse, coupling * (bend - 2 * slope**2) * inverse  # Over the pivot.
+        inverses, squares = inverses - slope, squares + slope**2 - bend
+    return size / (inverses + np.sqrt((size - 1) * max(size * squares - inverses**2, 0.0)))
 
 
 @inner

@@ -10,6 +10,7 @@ from adpkit._control.controller import Controller
 from adpkit._control.loop import Stepper, Stepping
 from adpkit._logs.log import Log, as_logs
 from adpkit._model.problem import Problem
+from adpkit._native.callback import PENDING
 from adpkit._native.kernel import Routine
 from adpkit._online.gainless.law import GainlessLaw
 from adpkit._online.gains import ActorCritic
@@ -119,7 +120,7 @@ class OnlineLearner:
         routine, shared = Routine(law.entry.address, (law, self._memory)), self._memory.records.view(np.float64)
         self._stepper = Stepper(routine, np.empty(0), settings.n, shared, self._shapes)
         self._stepping = Stepping(self._stepper, settings.n, settings.m, "x")
-        self._u = self._stepping.u
+        self._u, self._run = self._stepping.u, self._stepping.run
 
     def step(self, x: Any, xd: Any = None, xd_dot: Any = None) -> Array:
         """Learn from one measurement, and return the input to hold for the next period, shape (m,).
@@ -138,7 +139,8 @@ class OnlineLearner:
         InputError
             If a value is not finite. The learner stays as it was.
         """
-        self._stepping.run(x, xd, xd_dot)
+        if self._run(x, xd, xd_dot) or PENDING:
+            self._stepping.finish(x, xd, xd_dot)
         return self._u.copy()
 
     def restart(self) -> None:

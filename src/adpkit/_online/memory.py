@@ -4,8 +4,9 @@ Compiled code is handed one record, which says where each array lies and what sh
 type is the same for every plant, so the code is compiled once and cached.
 """
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import casadi as ca
 import numba
@@ -82,6 +83,18 @@ def symbols(values: Mapping[str, Any]) -> dict[str, ca.SX]:
     return {name: ca.SX.sym(name, *(np.shape(value) or (1,))) for name, value in values.items()}
 
 
+def _place(array: Array) -> tuple[int, int, int]:
+    return array.ctypes.data, math.prod(array.shape[:-1]), array.shape[-1]
+
+
+class Part(NamedTuple):
+    """Among a memory's arrays, a view of another: the vector ``whole``, from ``start`` on."""
+
+    whole: str
+    start: int
+    shape: tuple[int, ...]
+
+
 class Memory:
     """``shared`` and ``kept`` are what has been learned, and ``fixed`` holds constants and room to work in.
 
@@ -98,19 +111,20 @@ class Memory:
     ) -> None:
         self._recipe, self._shared, self._kept = (fixed, kernels), tuple(shared), tuple(kept)
         self.flat = np.concatenate([np.ravel(value) for value in shared.values()], dtype=float)
-        parts = np.split(self.flat, np.cumsum([np.size(value) for value in shared.values()]))
-        self._arrays = {name: part.reshape(np.shape(shared[name])) for name, part in zip(shared, parts, strict=False)}
-        self._arrays |= {name: aligned(value) for name, value in {**kept, **fixed}.items()} | {"flat": self.flat}
-        self.records = np.zeros(1, record)
-        for name in record.names or ():
-            if name in kernels:
-                self.records[name] = kernels[name][0].handle(kernels[name][1])
-            elif record[name] == np.float64:
-                self.records[name] = self._arrays[name]
-                self._arrays[name] = self.records[name].reshape(())
+        self._arrays, start = {"flat": self.flat}, 0
+        for name, value in shared.items():
+            self._arrays[name], start = self._view(Part("flat", start, np.shape(value))), start + np.size(value)
+        self.records, fields = np.zeros(1, record), dict[str, Any]()
+        for name, value in {**kept, **fixed}.items():
+            if name in (record.names or ()) and record[name] == np.float64:
+                fields[name], self._arrays[name] = float(value), self.records[name].reshape(())
             else:
-                array = self._arrays[name]
-                self.records[name] = array.ctypes.data, np.prod(array.shape[:-1]), array.shape[-1]
+                self._arrays[name] = self._view(value) if isinstance(value, Part) else aligned(value)
+        fields |= {name: kernel.handle(count) for name, (kernel, count) in kernels.items()}
+        self.records[0] = tuple(fields[name] if name in fields else _place(self[name]) for name in record.names or ())
+
+    def _view(self, part: Part) -> Array:
+        return self[part.whole][part.start : part.start + math.prod(part.shape)].reshape(part.shape)
 
     def __getitem__(self, name: str) -> Array:
         """The live array, or a number as a live array of no axes."""

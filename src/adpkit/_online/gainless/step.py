@@ -41,7 +41,7 @@ _AMPLE, _WIDENING = 0.25, 1.02  # The points spread out while errors and doubts 
 _LONGEST_PROBE = 100.0  # In the plant's own time, of an input whose effect is known at all.
 _SOUND = 0.1  # The Bellman error beside the running cost.
 _LONGEST_REST = 20
-_RANK_EVERY, _RANK_BISECTIONS = 64, 10
+_RANK_EVERY = 64
 _KNOWN, _WELL_KNOWN, _ROUGHLY_KNOWN = 0.25, 0.01, 0.1  # Deviations beside the estimate.
 
 
@@ -191,9 +191,9 @@ def _measure_ranks(m: Any) -> None:
     for i in range(len(ranked)):
         for j in range(i + 1):
             ranked[i, j] = gram[i, j] / (sizes[i] * sizes[j])
-    vector(m.history_rank)[0] = least_eigenvalue(ranked, matrix(m.ranked_work), _RANK_BISECTIONS)
+    vector(m.history_rank)[0] = least_eigenvalue(ranked, matrix(m.ranked_work))
     normalised, sums = matrix(m.normalised), matrix(m.sums)
     for i in range(len(normalised)):
         for j in range(i + 1):
             normalised[i, j] = sums[i, j] / np.sqrt(sums[i, i] * sums[j, j] + 1e-300)
-    vector(m.points_rank)[0] = least_eigenvalue(normalised, matrix(m.normalised_work), _RANK_BISECTIONS)
+    vector(m.points_rank)[0] = least_eigenvalue(normalised, matrix(m.normalised_work))

@@ -18,7 +18,7 @@ from adpkit._native.kernel import LANES, WIDE_LANES, Kernel, has_wide_registers,
 from adpkit._online import terms
 from adpkit._online.gains import RATES, ActorCritic
 from adpkit._online.law import Law
-from adpkit._online.memory import Memory, entry_point, symbols
+from adpkit._online.memory import Memory, Part, entry_point, symbols
 from adpkit._online.published import stack, step
 from adpkit._online.published.features import hoisted
 from adpkit._online.sensing import Sensing, window_levels
@@ -48,7 +48,6 @@ class PublishedLaw(Law):
         self.shared = symbols(shared) | {"carried": self.sensing.carried}
         self.rates = dict(zip(RATES, ca.vertsplit(self.shared["rates"]), strict=True))
         self.dynamics = ErrorDynamics(self.f, self.g, m, settings.problem)
-        self._acting, self._slopes = self._acting_slopes()
         kernels, self._of_point = self._kernels()
         self.first_memory = self._first_memory(shared, kernels)
 
@@ -109,26 +108,32 @@ class PublishedLaw(Law):
         slopes = self.value.function.jacobian()(e, xd)
         return self.dynamics.greedy(e, xd, slopes.T @ self.shared["actor"], xd_dot)
 
-    def _bellman_terms(self, e: ca.SX, xd: ca.SX, weight: ca.SX) -> ca.SX:
-        """One point's part in equations 9 and 11. The step makes ``Gs Wa = -2 grad(sigma) G mu`` of the last."""
+    def _bellman_terms(self, e: ca.SX, xd: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
+        """One point's part in equations 9 and 11: delta, ``-Gs Wa omega' Wc / 2``, and omega."""
         sigma, u = self.value.function(e, xd), self._act(e, xd)
         omega = ca.densify(self.dynamics.omega(sigma, e, xd, u))
         rate = ca.dot(self.shared["critic"], omega)
-        delta, push = rate + self.dynamics.running_cost(e, xd, u), (u - self.dynamics.free_input(xd)) * rate
-        return ca.densify(ca.vertcat(omega, weight * delta, weight * push))
+        slopes = ca.sparsify(ca.jacobian(sigma, e) @ self.g(e + xd))
+        push = slopes @ ((u - self.dynamics.free_input(xd)) * rate)
+        return rate + self.dynamics.running_cost(e, xd, u), push, omega
 
-    def _inverse_rho(self, omega: ca.SX) -> ca.SX:
-        """A kernel of its own: joined to the Bellman terms, it is one long chain that the processor waits on."""
-        gamma = self.shared["gamma"]
+    def _sums(self, acting: ca.Sparsity) -> Kernel:
+        """Each point's weight over rho and ``1 / rho``, then the weighted sums of ``delta omega`` and the pushes.
+
+        It is a kernel of its own: joined to the Bellman terms, it is one long chain that the processor waits on.
+        """
+        weight, delta, push = ca.SX.sym("weight"), ca.SX.sym("delta"), ca.SX.sym("push", acting.nnz())
+        gamma, omega = self.shared["gamma"], ca.SX.sym("omega", acting.size1())
         folded = self.rates["nu"] * (ca.triu(gamma) + ca.triu(gamma, False))
-        return 1 / (1 + ca.dot(omega, folded @ omega))
+        inverse_rho = 1 / (1 + ca.dot(omega, folded @ omega))
+        share = weight * inverse_rho
+        totals = [share * delta * omega, share * push]
+        return Kernel([weight, delta, push, omega], [share, inverse_rho], list(self.shared.values()), totals)
 
-    def _adaptation(self, sums: ca.SX) -> list[ca.SX]:
+    def _adaptation(self, gradient: ca.SX, push: ca.SX, normalised: ca.SX) -> list[ca.SX]:
         """A period of equations 9, 11 and 10. The last two are slowed where a full step would overshoot."""
         rates, dt = self.rates, self.settings.dt
         critic, actor, gamma = (self.shared[name] for name in ("critic", "actor", "gamma"))
-        (gradient, pushes, normalised), push = ca.horzsplit(sums.T), ca.SX.zeros(critic.shape)
-        push[self._acting] = pushes[: len(self._acting)]
         pull = -rates["eta_a1"] * (actor - critic) - rates["eta_a2"] * actor - push / 2
         along = gamma @ normalised
         shrink = dt * rates["eta_c1"] / ca.fmax(1, 2 * dt * rates["eta_c1"] * ca.dot(normalised, along))
@@ -171,31 +176,27 @@ class PublishedLaw(Law):
             "carried": self.sensing.first,
         }
 
-    def _acting_slopes(self) -> tuple[list[int], Function]:
-        """The value terms whose rates the input enters, and their rows of ``grad(sigma) g``, an input at a time."""
-        e, xd = (ca.SX.sym(name, self.settings.n) for name in ("e", "xd"))
-        slopes = ca.sparsify(ca.jacobian(self.value.function(e, xd), e) @ self.g(e + xd))
-        acting = sorted(set(slopes.row()))
-        return acting, Function([e, xd], ca.vec(slopes[acting, :]))
-
     def _kernels(self) -> tuple[dict[str, Kernel], Function]:
-        """The kernels, and a point's features: its slopes, what the Bellman terms need of it, and itself."""
+        """The kernels, and a point's features: what the Bellman terms need of it, and itself."""
         n, sensing, shared = self.settings.n, self.sensing, list(self.shared.values())
         e, xd, weight = ca.SX.sym("e", n), ca.SX.sym("xd", n), ca.SX.sym("weight")
-        rest, features, parts = hoisted(self._bellman_terms(e, xd, weight), ca.vertcat(e, xd))
-        of_point = Function([e, xd], ca.vertcat(self._slopes(e, xd), *parts, e, xd))
-        features = [ca.SX.sym("slopes", self._slopes.shape[0]), *features, e, xd]
+        delta, push, omega = self._bellman_terms(e, xd)
+        acting = push.sparsity()  # The value terms whose rates the input enters.
+        rest, features, parts = hoisted(ca.densify(ca.vertcat(delta, *push.nonzeros(), omega)), ca.vertcat(e, xd))
+        of_point = Function([e, xd], ca.vertcat(*parts, e, xd))
         now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
         sensed = sensing.outputs(self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], now)
-        size = len(self.value.names)
-        sums, omega, change = ca.SX.sym("sums", 3, size), ca.SX.sym("omega", size), ca.SX.sym("change", size)
+        omega, change, gradient = (ca.SX.sym(name, len(self.value.names)) for name in ("omega", "change", "gradient"))
+        pushes = ca.SX.sym("pushes", acting.nnz())
         theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
         return {
             "sense": Kernel(sensing.arguments, sensed, shared),
-            "bellman": Kernel([weight, *features], [rest], shared),
-            "normalise": Kernel([omega], [self._inverse_rho(omega)], shared),
-            "move": Kernel([omega], [ca.dot(change, omega) ** 2], [change]),
-            "adapt": Kernel([sums], self._adaptation(sums), shared),
+            "bellman": Kernel([weight, *features, e, xd], [weight, rest], shared),
+            "normalise": self._sums(acting),
+            "move": Kernel([omega, weight], [], [change], [weight * ca.dot(change, omega) ** 2]),
+            "adapt": Kernel(
+                [gradient, pushes, omega], self._adaptation(gradient, ca.SX(acting, pushes), omega), shared
+            ),
             "identify": Kernel([theta, estimate], self._identifier(theta, estimate), shared),
         }, of_point
 
@@ -218,10 +219,7 @@ class PublishedLaw(Law):
             **dict.fromkeys(["stored", "drawn", "redraws"], 0),
         }
         room = {
-            "terms": (size + 1 + settings.m, columns),
-            "inverse_rho": columns,
-            "scaled": columns,
-            "sums": (3, size),
+            "curvature": 1,
             "trial": kernels["adapt"].size_out,
             "identified": 2 * (p * n + n),
             "system": (size, size + 1),
@@ -235,7 +233,7 @@ class PublishedLaw(Law):
             "levels": window_levels(gains.window),
             **self.sensing.room(kernels["sense"]),
             "count": count,
-            "acting": len(self._acting),
+            **_passes(kernels, size, columns),
             "dt": settings.dt,
             "gamma_max": gains.gamma_max,
             "stack_threshold": self._stack_threshold(),
@@ -259,3 +257,18 @@ class PublishedLaw(Law):
             return self.gains.stack_threshold
         values = terms.values_at(self.drift.function, terms.region_states(self.settings, 256))
         return _HAND_OVER * max(np.linalg.eigvalsh(values.T @ values)[0], 0) / len(values)
+
+
+def _passes(kernels: dict[str, Kernel], size: int, columns: int) -> dict[str, Any]:
+    """Room for what the passes over the points give, end to end, since each kernel reads on from the last one's rows.
+
+    The ``sums`` end with the plant's own ``omega / rho``.
+    """
+    rows, sums = kernels["bellman"].size_out, kernels["adapt"].size_in
+    return {
+        "terms": np.zeros((rows + 2) * columns + sums),
+        "omega": Part("terms", (rows - size) * columns, (size, columns)),
+        "shares": Part("terms", rows * columns, (columns,)),
+        "inverse_rho": Part("terms", (rows + 1) * columns, (columns,)),
+        "sums": Part("terms", (rows + 2) * columns, (sums,)),
+    }

@@ -7,7 +7,6 @@ from adpkit._native.jit import driver
 from adpkit._online.dense import ROUNDING, add, cholesky, clear, least_eigenvalue, put, trace
 from adpkit._online.memory import inner, matrix, vector
 
-_BISECTIONS = 30
 _LEAST_GAIN = 1.001  # A swap that gains less is not worth its time.
 
 
@@ -21,13 +20,17 @@ def offer(m: Any, row: Array) -> None:
     put(stack[place], 1.0, row)
     m.stored = min(m.stored + 1, len(stack))
     gram, moment = matrix(m.stack_gram), matrix(m.stack_moment)
-    for i in range(len(gram)):
-        clear(gram[i])
-        clear(moment[i])
-        for j in range(len(stack)):
-            add(gram[i], stack[j, i], stack[j])
-            add(moment[i], stack[j, i], stack[j, len(gram) :])
-    rank = vector(m.history_rank)[0] = least_eigenvalue(gram, matrix(m.stack_work), _BISECTIONS)
+    size = len(gram)
+    for i in range(size):
+        for j in range(len(row)):
+            total = 0.0
+            for k in range(len(stack)):
+                total += stack[k, i] * stack[k, j]
+            if j < size:
+                gram[i, j] = total
+            else:
+                moment[i, j - size] = total
+    rank = vector(m.history_rank)[0] = least_eigenvalue(gram, matrix(m.stack_work))
     if rank > m.stack_threshold:
         vector(m.ready)[0] = 1.0
 

@@ -19,14 +19,12 @@ from adpkit._online.sensing import fail, sense, window_mean
 
 RECORD = record_type(
     arrays=sensing.ARRAYS + "drift estimate critic actor gamma history_rank points_rank ready stack stack_gram "
-    "stack_moment stack_work whitened levels row features spare terms inverse_rho sums trial identified system gram "
-    "work scaled",
-    numbers=sensing.NUMBERS + "stored drawn redraws count acting dt gamma_max stack_threshold points_threshold "
-    "signal_count",
+    "stack_moment stack_work whitened levels row features spare terms omega shares inverse_rho sums curvature "
+    "trial identified system gram work",
+    numbers=sensing.NUMBERS + "stored drawn redraws count dt gamma_max stack_threshold points_threshold signal_count",
     kernels="sense bellman normalise move identify adapt",
 )
 _WATCH_EVERY = 50  # Periods between looks at the points' rank.
-_BISECTIONS = 20
 _LOST_RANK = 1e-9  # Of the trace.
 _REDRAWN_SHARE = 8
 _MOST_OVERSHOOT = 1.5  # An Euler step that goes twice as far as the least squared error diverges.
@@ -71,44 +69,28 @@ def _learn(m: Any) -> None:
 
 @inner
 def _extrapolate(m: Any) -> None:
-    """``terms`` gets omega, and then delta and mu omega' Wc times the point's weight."""
-    call(m.bellman, vector(m.flat), vector(m.features), vector(m.terms), m.terms.columns)
-    call(m.normalise, vector(m.flat), vector(m.terms), vector(m.inverse_rho), m.terms.columns)
+    call(m.bellman, vector(m.flat), vector(m.features), vector(m.terms), m.omega.columns)
+    call(m.normalise, vector(m.flat), vector(m.terms), vector(m.shares), m.omega.columns)
 
 
 @inner
 def _adapt(m: Any) -> bool:
     """Fill ``trial`` with the critic's and the actor's changes, and the next gain matrix."""
-    terms, inverse_rho, sums, trial = matrix(m.terms), vector(m.inverse_rho), matrix(m.sums), vector(m.trial)
-    slopes, size, count, acting = matrix(m.features)[1:], m.critic.columns, int(m.count), int(m.acting)
+    omega, sums, trial = matrix(m.omega), vector(m.sums), vector(m.trial)
+    count, size = int(m.count), len(omega)
     for i in range(size):
-        sums[0, i], sums[1, i], sums[2, i] = 0.0, 0.0, terms[i, count] * inverse_rho[count]
-    add_dots(sums[0], terms, terms[size], inverse_rho, len(inverse_rho))
-    for j in range(int(m.inputs)):
-        add_dots(sums[1, :acting], slopes[j * acting :], terms[size + 1 + j], inverse_rho, len(inverse_rho))
-    call(m.adapt, vector(m.flat), vector(m.sums), trial, 1)
-    if _overshoots(m, trial[:size], sums[0]):
+        sums[len(sums) - size + i] = omega[i, count] * vector(m.inverse_rho)[count]
+    call(m.adapt, vector(m.flat), sums, trial, 1)
+    call(m.move, trial, omega, vector(m.curvature), m.omega.columns)
+    if vector(m.curvature)[0] > -_MOST_OVERSHOOT * dot(trial, sums, size):
         _step_implicitly(m, trial[:size])
     return is_tame(trial)
 
 
 @inner
-def _overshoots(m: Any, change: Array, gradient: Array) -> bool:
-    moves, inverse_rho, weights = vector(m.scaled), vector(m.inverse_rho), matrix(m.features)[0]
-    call(m.move, change, vector(m.terms), moves, len(moves))
-    curvature = 0.0
-    for k in range(len(moves)):
-        curvature += moves[k] * weights[k] * inverse_rho[k]
-    return curvature > -_MOST_OVERSHOOT * dot(change, gradient, len(change))
-
-
-@inner
 def _step_implicitly(m: Any, change: Array) -> None:
     size, system, gamma = len(change), matrix(m.system), matrix(m.gamma)
-    shares, inverse_rho, weights = vector(m.scaled), vector(m.inverse_rho), matrix(m.features)[0]
-    for k in range(len(shares)):
-        shares[k] = weights[k] * inverse_rho[k]
-    _fill_gram(m, shares, len(shares))
+    _fill_gram(m, vector(m.shares), m.omega.columns)
     for i in range(size):
         for j in range(size):
             system[i, j] = m.dt * dot(gamma[i], matrix(m.gram)[j], size)
@@ -147,7 +129,7 @@ def _is_frozen(m: Any) -> bool:
 @inner
 def _fill_gram(m: Any, weights: Array, count: int) -> None:
     """The weighted sum of ``omega omega'`` over the first ``count`` columns."""
-    omega, gram = matrix(m.terms), matrix(m.gram)
+    omega, gram = matrix(m.omega), matrix(m.gram)
     clear(vector(m.gram))
     for i in range(len(gram)):
         add_dots(gram[i, : i + 1], omega, omega[i], weights, count)
@@ -158,7 +140,7 @@ def _fill_gram(m: Any, weights: Array, count: int) -> None:
 @inner
 def _points_rank(m: Any) -> float:
     _fill_gram(m, vector(m.inverse_rho), int(m.count))
-    return least_eigenvalue(matrix(m.gram), matrix(m.work), _BISECTIONS) / m.count
+    return least_eigenvalue(matrix(m.gram), matrix(m.work)) / m.count
 
 
 @inner
