@@ -124,7 +124,8 @@ class Controller:
     @property
     def K(self) -> Array:
         """The gain at zero error, shape (m, n): ``u = ud - K e`` near the target."""
-        return 0.0 - self._on_target.jacobian().once(self.problem.target, self.problem.target)
+        target = self.problem.target
+        return 0.0 - Function.of(lambda x: self._on_target(x, target), self.problem.n).slope_at(target)
 
     @cached_property
     def report(self) -> Report:

@@ -82,7 +82,8 @@ def _extended(row: Row, more: dict[Term, float]) -> Row:
     if row.kinematic:
         return row
     own = np.zeros(len(row.terms)) if row.ridge is None else row.ridge
-    fresh = [term for term in more if term not in row.terms]
+    present = set(row.terms)
+    fresh = [term for term in more if term not in present]
     return Row((*row.terms, *fresh), np.r_[own, [more[term] for term in fresh]])
 
 
@@ -127,10 +128,9 @@ def _model(best: Model, candidate: Candidate, draw: Sequence[Array], firm: Seque
     conjectured: list[Equation] = [{} for _ in rows]
     for k, state in enumerate(candidate.equations.survey.fitted):
         if not candidate.rows[k].kinematic:
-            pairs = [
-                (term, min(value, 0.1 * best.rows[state][term]) if term in best.rig.dry else value)
-                for term, value in zip(candidate.rows[k].terms, draw[k].tolist(), strict=True)
-            ]
+            pairs = list(zip(candidate.rows[k].terms, draw[k].tolist(), strict=True))
             count = len((firm or candidate.rows)[k].terms)
             rows[state], conjectured[state] = dict(pairs[:count]), dict(pairs[count:])
+            for term in best.rig.dry & rows[state].keys():
+                rows[state][term] = min(rows[state][term], 0.1 * best.rows[state][term])
     return replace(best, rows=rows, delay=candidate.delay, conjectured=conjectured if any(conjectured) else ())

@@ -18,7 +18,7 @@ from adpkit._arrays import Array
 from adpkit._identify.candidate import Candidate
 from adpkit._identify.library import NATURAL_RATES, affine_terms, is_lawlike
 from adpkit._identify.regression import TINY
-from adpkit._identify.terms import Factor, Term, evaluate
+from adpkit._identify.terms import Factor, Term, evaluate, products
 
 _STEPS, _POINTS = 24, 16  # Slopes are taken over so many parts of a state's range, at so many points of the log.
 _FASTER = 1.5
@@ -61,15 +61,15 @@ class Beyond:
     def numbers(self) -> Array:
         return np.append([*self.slopes.values()], self.bend)
 
-    def express(self, x: ca.SX, numbers: ca.SX) -> dict[Term, ca.SX]:
-        """The terms without their inputs, with ``numbers`` for the slopes and the bend."""
+    def express(self, x: ca.SX, numbers: ca.SX) -> ca.SX:
+        """A column of the terms without their inputs, with ``numbers`` for the slopes and the bend."""
         edge = ca.fmin(ca.fmax(x, self.box[0]), self.box[1])
         past = ca.horzcat(ca.fmin(x - edge, 0), ca.fmax(x - edge, 0))
         lines = {}
         for curve, slopes in zip(self.slopes, ca.vertsplit(numbers[:-1], 2), strict=True):
             at_edge, own = (prod(factor(point, ca) for factor in curve.factors) for point in (edge, x))
             lines[curve] = at_edge + past[curve.state, :] @ slopes + numbers[-1] * (own - at_edge)
-        return {term: prod(lines[curve] for curve in Curve.all_in(term)) for term in self.terms}
+        return products(lines, [Curve.all_in(term) for term in self.terms])
 
 
 def continuations(best: Candidate, given: Sequence[Term]) -> list[Beyond]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import casadi as ca
@@ -61,7 +61,8 @@ class Model:
         """The coefficients: ``x' = matrix @ parts``."""
         n, (firm, more) = len(self.rows), self._terms
         pairs = zip(self.rows, self.conjectured or [{}] * n, strict=True)
-        fitted = [[*(row.get(t, 0.0) for t in firm), *(own.get(t, 0.0) for t in more)] for row, own in pairs]
+        zeros = repeat(0.0)
+        fitted = [[*map(row.get, firm, zeros), *map(own.get, more, zeros)] for row, own in pairs]
         return np.c_[fitted, np.eye(n, n * bool(self.rig.known_g))]
 
     @property
@@ -69,7 +70,7 @@ class Model:
         return tuple(
             Friction(i, -row[term], 1 / term.factors[0].number)
             for i, row in enumerate(self.rows)
-            for term in row
+            for term in (row if self.rig.dry else ())
             if term in self.rig.dry
         )
 
@@ -120,8 +121,7 @@ class Model:
         firm, more = self._terms
         values = express(firm, x)
         if self.beyond:
-            lines = self.beyond.express(x, numbers)
-            values = ca.vertcat(*(lines.get(t, value) for t, value in zip(firm, ca.vertsplit(values), strict=True)))
+            values[list(map(firm.index, self.beyond.terms))] = self.beyond.express(x, numbers)
         if not more:
             return values
         fade = 1 / ca.sqrt(1 + ca.sumsqr((x - ca.DM(self.rig.centre)) * ca.DM(1 / self.rig.reach)) ** 2)

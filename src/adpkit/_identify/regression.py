@@ -1,10 +1,12 @@
 """Least squares on overlapping windows, whose errors are correlated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
 import numpy as np
+from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf, dpotrs, dtbtrs, dtrtri
 
 from adpkit._arrays import Array
@@ -51,11 +53,22 @@ def colours_of(table: Array, rates: Array) -> list[float]:
     margin = max(0, (len(table) - COLOUR_WINDOWS - 2 * size) // 2)
     both = np.asfortranarray(np.hstack([table, rates])[margin : len(table) - margin])
     both /= np.linalg.norm(both, axis=0) + TINY
-    grams = np.array([white.T @ white for white in (whiten(both, colour) for colour in COLOURS)])
-    roots = np.linalg.cholesky(grams + 1e-11 * np.eye(both.shape[1]))
-    volumes = 2 * np.log(np.diagonal(roots, axis1=1, axis2=2)[:, :size]).sum(axis=1) - np.log(1 - np.square(COLOURS))
-    misfits = (len(both) - size) * np.log(np.sum(roots[:, size:, size:] ** 2, axis=2)) + volumes[:, None]
-    return [COLOURS[k] for k in misfits.argmin(axis=0)]
+
+    def misfit(colour: float) -> Array:
+        white = whiten(both, colour)
+        root = np.linalg.cholesky(white.T @ white + 1e-11 * np.eye(both.shape[1]))
+        volume = 2 * np.log(root.diagonal()[:size]).sum() - np.log(1 - colour**2)
+        return (len(both) - size) * np.log(np.sum(root[size:, size:] ** 2, axis=1)) + volume
+
+    # Downhill from a colour of either sign, until each rate's best has both its neighbours tried.
+    misfits, tried, wanted = np.full((len(COLOURS), rates.shape[1]), np.inf), set[int](), {1, len(COLOURS) - 2}
+    while wanted:
+        for k in wanted:
+            misfits[k] = misfit(COLOURS[k])
+        tried |= wanted
+        best = misfits.argmin(axis=0).tolist()
+        wanted = {k + side for k in best for side in (-1, 1) if 0 <= k + side < len(COLOURS)} - tried
+    return [COLOURS[k] for k in best]
 
 
 @dataclass(frozen=True)
@@ -79,25 +92,33 @@ class Normal:
 
     def __init__(self, gram: Array, ridge: Array | float = 0.0) -> None:
         powers = gram.diagonal() + ridge
-        self._weights = np.where(powers > 0, powers, 1.0) ** -0.5
+        sizes = np.where(powers > 0, powers, 1.0)
         for jitter in JITTERS:
-            scaled = np.multiply(gram, self._weights, order="C")
-            scaled *= self._weights[:, None]
-            scaled.flat[:: len(gram) + 1] = (powers > 0) + jitter
-            self._root, failed = dpotrf(scaled.T, lower=True, overwrite_a=True)
+            matrix = np.array(gram.T if gram.flags.c_contiguous else gram, order="F")
+            matrix.T.flat[:: len(gram) + 1] = powers + jitter * sizes
+            self._root, failed = dpotrf(matrix, lower=True, overwrite_a=True)
             if not failed:
                 break
 
     def solve(self, right: Array) -> Array:
-        return self._weights * dpotrs(self._root, self._weights * right, lower=True)[0] if len(right) else right
+        return dpotrs(self._root, right, lower=True)[0] if right.size else right
+
+    def shadows(self, products: Array) -> Array:
+        """Other columns in orthonormal coordinates of these, from their ``products`` with these."""
+        return dtrsm(1.0, self._root, products, lower=True) if products.size else products
 
     @cached_property
     def inverse_root(self) -> Array:
-        return self._weights[:, None] * (dtrtri(self._root, lower=True)[0] if len(self._root) else self._root).T
+        return (dtrtri(self._root, lower=True)[0] if len(self._root) else self._root).T
 
     @cached_property
     def inverse(self) -> Array:
         return self.inverse_root @ self.inverse_root.T
+
+    def variances(self, columns: Sequence[int] | None = None) -> Array:
+        """The diagonal of the inverse, or a few of its entries."""
+        roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self._root))[:, columns])
+        return np.einsum("ij,ij->j", roots, roots)
 
 
 class Products:
@@ -140,10 +161,6 @@ class Fit:
         return self.products.table
 
     @property
-    def inverse(self) -> Array:
-        return self.normal.inverse
-
-    @property
     def loss(self) -> float:
         return float(self.residual @ self.residual + self.ridge @ self.coefficients**2)
 
@@ -177,8 +194,8 @@ class Fit:
 
         The textbook one trusts the errors to be independent. The jackknife's does not, but has few samples.
         """
-        scale = np.sqrt(np.diag(self.inverse))
-        values, vectors = np.linalg.eigh(self.inverse / np.outer(scale, scale))
+        scale = np.sqrt(np.diag(self.normal.inverse))
+        values, vectors = np.linalg.eigh(self.normal.inverse / np.outer(scale, scale))
         roots = np.sqrt(np.maximum(values, JITTERS[0]) * self.least_variance)
         refits = self.refits
         scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots

@@ -27,7 +27,7 @@ from adpkit._identify.library import (
     with_inputs,
 )
 from adpkit._identify.outliers import without_outliers
-from adpkit._identify.regression import Fit, whiten
+from adpkit._identify.regression import Fit, Products, whiten
 from adpkit._identify.selection import AFFINE_PRICE, Choice, Offer, Selector
 from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
@@ -133,12 +133,10 @@ def _is_alike(one: Candidate, other: Candidate) -> bool:
 
 def _outline(candidate: Candidate) -> list[Counter]:
     """The nonlinear terms, without the numbers that tuning moves a little every time."""
-    return [
-        Counter(
-            (t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in row.terms if not t.is_affine
-        )
-        for row in candidate.rows
-    ]
+    forms = {
+        t: (t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in candidate.terms if not t.is_affine
+    }
+    return [Counter(filter(None, map(forms.get, row.terms))) for row in candidate.rows]
 
 
 def _noise_ceiling(narrow: Candidate) -> Array:
@@ -146,7 +144,8 @@ def _noise_ceiling(narrow: Candidate) -> Array:
     block = narrow.equations.blocks[0][0]
     impulses = np.eye(len(block.t), narrow.equations.width + 1)
     rates = window_rates(block, impulses)
-    variances = np.array([Fit.of(table, rate).variance for table, rate in narrow.problems])
+    table = Products(narrow.problems[0][0])  # Every row starts with the same terms.
+    variances = np.array([Fit.of(table, rate).variance for _, rate in narrow.problems])
     return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
 
 
@@ -189,8 +188,10 @@ def _without_cancelling_powers(selector: Selector, terms: Sequence[Term], choice
 
     Such a power changes its sign once the waves are gone. One that does not is growth that the log shows, and stays.
     """
+    if choice.ridge is not None:
+        return choice
     waves = {k: [shape.index_ for shape in shapes_in([terms[k]]) if shape.kind == "sin"] for k in choice.columns}
-    if choice.ridge is not None or not (angles := set(chain(*waves.values()))):
+    if not (angles := set(chain(*waves.values()))):
         return choice
     powers = [
         k

@@ -1,8 +1,9 @@
 """Choosing the terms of one state's equation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +19,9 @@ HOPELESS = 30.0  # A loss that later terms are not expected to make up.
 LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
 RIDGES = np.geomspace(1e-11, 1e2, 53)
 PLAUSIBLE = 4.0  # Evidence within this of the best: two deviations.
-KEPT_PARTS = 4
+KEPT = 4  # Of recent tables and fits.
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Offer:
         self.table, self.powers = table, np.einsum("ij,ij->j", table, table)
         self.priors: dict[tuple[int, ...], Priors] = {}
         self._gram: dict[int, Array] = {}
-        self._large: dict[tuple[int, ...], Products] = {}
+        self._large: dict[Hashable, Products] = {}
 
     def products(self, columns: list[int]) -> Array:
         """Those rows of the Gram matrix, each worked out once."""
@@ -45,11 +48,18 @@ class Offer:
 
     def part(self, columns: list[int], keep: bool) -> Products:
         """Whole families are fitted to one rate after another, so the last few are worth keeping."""
-        key = tuple(columns)
-        part = self._large.pop(key, None) or Products(self.table[:, columns], self.products(columns)[:, columns])
-        if keep:
-            self._large = dict([*self._large.items(), (key, part)][-KEPT_PARTS:])
-        return part
+
+        def gathered() -> Products:
+            return Products(self.table[:, columns], self.products(columns)[:, columns])
+
+        return _kept(self._large, tuple(columns), gathered) if keep else gathered()
+
+
+def _kept(recent: dict[Hashable, _Value], key: Hashable, compute: Callable[[], _Value]) -> _Value:
+    recent[key] = value = recent.pop(key) if key in recent else compute()
+    if len(recent) > KEPT:
+        del recent[next(iter(recent))]
+    return value
 
 
 @dataclass(frozen=True)
@@ -105,11 +115,18 @@ class Selector:
         return (pruned, merit) if fit.held_out_loss < self._plain.held_out_loss else None
 
     def fit(self, choice: Choice) -> Fit:
-        is_plain = choice.ridge is None and choice.columns == list(range(self.base))
-        return self._plain if is_plain else self._fitted(choice.columns, choice.ridge)
+        """The search often comes back to one of its last few choices, so their fits are kept."""
+        if choice.ridge is None and choice.columns == list(range(self.base)):
+            return self._plain
+        key = tuple(choice.columns), None if choice.ridge is None else choice.ridge.tobytes()
+        return _kept(self._fits, key, lambda: self._fitted(choice.columns, choice.ridge))
 
     def _fitted(self, columns: list[int], ridge: Array | None = None) -> Fit:
         return Fit.of(self.offer.part(columns, keep=ridge is not None), self.rate, ridge)
+
+    @cached_property
+    def _fits(self) -> dict[Hashable, Fit]:
+        return {}
 
     @cached_property
     def _plain(self) -> Fit:
@@ -122,7 +139,7 @@ class Selector:
     @cached_property
     def _largest(self) -> Array:
         """The largest coefficient that each column may take."""
-        shadows = self._plain.normal.inverse_root.T @ self.offer.products(list(range(self.base)))
+        shadows = self._plain.normal.shadows(self.offer.products(list(range(self.base))))
         curved = np.maximum(self.offer.powers - np.sum(shadows**2, axis=0), 0)
         return LARGEST_TERM * np.linalg.norm(self.rate) / (np.sqrt(curved) + TINY)
 
@@ -176,9 +193,9 @@ class Selector:
 
     def _confirmed(self, columns: list[int]) -> list[int]:
         """Without the marginal nonlinear terms that make the held-out stretches worse."""
-        for column in reversed(columns):
+        for column in [column for column in reversed(columns) if column >= self.base]:
             others = [other for other in columns if other != column]
-            if column < self.base or self._merit(columns) - self._merit(others) > 2 * self.prices[column]:
+            if self._merit(columns) - self._merit(others) > 2 * self.prices[column]:
                 continue
             others = sorted({*others, *range(self.base)})
             if self.fit(Choice(others)).held_out_loss < self.fit(Choice([*others, column])).held_out_loss:
@@ -187,14 +204,14 @@ class Selector:
 
     def _pruned(self, choice: Choice, optional: Iterable[int]) -> Choice:
         """Drop the least useful of the ``optional`` columns for as long as it does not pay its price."""
-        optional = list(set(optional) - set(self.keep))
-        while choice.columns:
+        optional = set(optional) - set(self.keep)
+        while places := [place for place, column in enumerate(choice.columns) if column in optional]:
             fit = self.fit(choice)
-            without = fit.loss + fit.coefficients**2 / np.diag(fit.inverse)
-            worth = -self.judge.gain(fit.loss, without) - self.prices[choice.columns]
-            idle = int(np.where(np.isin(choice.columns, optional), worth, np.inf).argmin())
-            if worth[idle] > 0 or choice.columns[idle] not in optional:
+            without = fit.loss + fit.coefficients[places] ** 2 / fit.normal.variances(places)
+            worth = -self.judge.gain(fit.loss, without) - self.prices[choice.columns][places]
+            if worth.min() > 0:
                 break
+            idle = places[worth.argmin()]
             choice = Choice(choice.columns[:idle] + choice.columns[idle + 1 :], np.delete(fit.ridge, idle))
         return choice
 
@@ -214,8 +231,8 @@ class Priors:
 
     def __init__(self, plain: Fit, table: Array, sizes: Array) -> None:
         self._rest = rest = table * sizes
-        gram, shadows = rest.T @ rest, plain.table.T @ rest
-        powers, self._directions = np.linalg.eigh(gram - shadows.T @ plain.inverse @ shadows)
+        gram, shadows = rest.T @ rest, plain.normal.shadows(plain.table.T @ rest)
+        powers, self._directions = np.linalg.eigh(gram - shadows.T @ shadows)
         self._powers, self._ridges = np.maximum(powers, 0), RIDGES[:, None] * (gram.diagonal().mean() + TINY)
         self.ridges = self._ridges / sizes**2
 

@@ -1,11 +1,11 @@
 """The terms of a model: products of simple factors of the state, times at most one input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby, zip_longest
 from operator import mul
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import casadi as ca
 import numpy as np
@@ -15,6 +15,7 @@ from adpkit._native.function import Function
 
 Kind = Literal["shift", "abs", "sin", "cos", "tanh", "user"]
 SHAPED = ("sin", "cos", "tanh")
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,11 @@ def express(terms: Sequence[Term], x: ca.SX) -> ca.SX:
     factors = dict.fromkeys(factor for term in terms for factor in term.factors)
     given = {source: source.function(x) for source in {f.source for f in factors} if source}
     values = {f: given[f.source][f.index_] if f.source else f(x, ca) for f in factors}
-    column, place = ca.vertcat(1, *values.values()), {factor: k for k, factor in enumerate(values, 1)}
-    places = zip_longest(*([place[f] for f in term.factors] for term in terms), fillvalue=0)
-    return reduce(mul, (column[list(some), 0] for some in places), ca.SX.ones(len(terms)))
+    return products(values, [term.factors for term in terms])
+
+
+def products(values: Mapping[_Key, ca.SX], choices: Sequence[Sequence[_Key]]) -> ca.SX:
+    """A column with the product of each choice of ``values``, made in a few calls to CasADi."""
+    column, place = ca.vertcat(1, *values.values()), {key: k for k, key in enumerate(values, 1)}
+    places = zip_longest(*([place[key] for key in choice] for choice in choices), fillvalue=0)
+    return reduce(mul, (column[list(some), 0] for some in places), ca.SX.ones(len(choices)))

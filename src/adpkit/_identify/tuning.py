@@ -94,10 +94,10 @@ def _log_error(candidate: Candidate) -> tuple[float, bool]:
     parts = candidate.rows, candidate.fits, candidate.colours, noisy.white_tables, noisy.problems
     for row, fit, colour, table, (_, rate) in zip(*parts, strict=True):
         noise = table - fit.table
-        bias = fit.inverse @ (noise.T @ (whiten(rate, colour) - fit.rate - noise @ fit.coefficients))
+        bias = fit.normal.solve(noise.T @ (whiten(rate, colour) - fit.rate - noise @ fit.coefficients))
         sizes = np.array([size[term] for term in row.terms])
         ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
-        errors.append(sizes**2 @ (fit.least_variance * np.diag(fit.inverse) + bias**2 + ample))
+        errors.append(sizes**2 @ (fit.least_variance * fit.normal.variances() + bias**2 + ample))
         biases.append(sizes**2 @ bias**2)
     return float(np.mean(np.log(np.array(errors) + TINY))), bool(np.any(np.array(biases) > 0.25 * np.array(errors)))
 

@@ -81,7 +81,7 @@ class ErrorDynamics:
         xd = self.problem.target if xd is None else xd
         at = ca.SX(xd)
         ud = self.steady_input(at)
-        A = Function.of(lambda e: self.error_rate(e, at, ud), self.n).jacobian().once(np.zeros(self.n))
+        A = Function.of(lambda e: self.error_rate(e, at, ud), self.n).slope_at(np.zeros(self.n))
         B, R, ud = (ca.evalf(part).full() for part in (self.g(at), self.problem.input_weight(at, self.m), ud))
         if not all(np.isfinite(part).all() for part in (A, B, ud)):
             raise InputError(f"f or g is NaN, infinite or not differentiable at the target {xd}; smooth it there.")

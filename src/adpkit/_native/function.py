@@ -52,6 +52,10 @@ class Function:
         slope = ca.jacobian(self(*inputs), inputs[argument])
         return Function(inputs, slope, (*self.shape, self.sizes[argument]))
 
+    def slope_at(self, point: Array) -> Array:
+        """The Jacobian of a vector function of one vector. One direction is differentiated, and run for each."""
+        return self.graph.forward(1)(point, 0, np.eye(len(point))).full()
+
     @cached_property
     def kernel(self) -> Kernel:
         return Kernel.of_tape(record_graph(self.graph), sum(self.sizes))

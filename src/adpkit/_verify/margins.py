@@ -34,13 +34,13 @@ class LinearLoop:
         own, measured = step.sizes[:2]
         memory, y, *rest = np.split(arguments, np.cumsum(step.sizes[:-1]))
         law = Function.of(lambda z: step(*ca.vertsplit(z, [0, own, own + measured]), *rest)[:-1], own + measured)
-        slope, u = law.jacobian().once(np.r_[memory, y]), law.once(np.r_[memory, y])[own:]
+        slope, u = law.slope_at(np.r_[memory, y]), law.once(np.r_[memory, y])[own:]
         scale, self.sizes = controller.problem.scale, (own, n, m)
         slope = np.c_[slope[:, :own], slope[:, own:] * scale[:measured], np.zeros((own + m, n - measured))]
         self.F, self.G, self.H, self.J = slope[:own, :own], slope[:own, own:], slope[own:, :own], slope[own:, own:]
 
-        model = Function.of(lambda z: plant.rate(z[:n] * scale, z[n:]) / scale, n + m).jacobian()
-        held = np.vstack([model.once(np.r_[x / scale, u]), np.zeros((m, n + m))])
+        model = Function.of(lambda z: plant.rate(z[:n] * scale, z[n:]) / scale, n + m)
+        held = np.vstack([model.slope_at(np.r_[x / scale, u]), np.zeros((m, n + m))])
         self.periods, lag = divmod(plant.delay + 1e-9 * self.dt, self.dt)
         whole, late = expm(held * self.dt)[:n], expm(held * (self.dt - lag))[:n, n:]
         self.A, self.B_new, self.B_old = whole[:, :n], late, whole[:, n:] - late

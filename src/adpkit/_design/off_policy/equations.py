@@ -100,12 +100,19 @@ class Equations:
         derivative are orthogonal, so the noise in the one says nothing of the noise in the other.
         """
         driven = self._actor_times([piece.mu for piece in self.pieces])
-        means = np.hstack([self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)])
-        blocks = list(zip(np.array_split(means, _BLOCKS), np.array_split(self.rate, _BLOCKS), strict=True))
-        sums = shared_out(lambda b: (b[0].T @ b[0], b[0].T @ b[1]), blocks, means.size * means.shape[1] / _BLOCKS)
-        gram, moment = (reduce(np.add, part) for part in zip(*sums, strict=True))
+        parts = self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)
+        ends = list(accumulate(part.shape[1] for part in parts))
+
+        def sums(block: tuple[Array, ...]) -> tuple[Array, Array]:
+            means = np.hstack(block[1:])
+            return means.T @ means, means.T @ block[0]
+
+        blocks = zip(*(np.array_split(part, _BLOCKS) for part in (self.rate, *parts)), strict=True)
+        summed = shared_out(sums, blocks, len(driven) * ends[-1] ** 2 / _BLOCKS)
+        gram, moment = (reduce(np.add, part) for part in zip(*summed, strict=True))
         size = np.sqrt(gram.diagonal())[:, None] + np.finfo(float).tiny
-        return means @ (np.linalg.solve(gram / size / size.T + _ROUNDING * np.eye(len(gram)), moment / size) / size)
+        weights = np.linalg.solve(gram / size / size.T + _ROUNDING * np.eye(len(gram)), moment / size) / size
+        return reduce(np.add, map(np.matmul, parts, np.split(weights, ends[:-1])))
 
     def _actor_times(self, inputs: list[Array]) -> Array:
         """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
