@@ -128,9 +128,9 @@ def _model(best: Model, candidate: Candidate, draw: Sequence[Array], firm: Seque
     conjectured: list[Equation] = [{} for _ in rows]
     for k, state in enumerate(candidate.equations.survey.fitted):
         if not candidate.rows[k].kinematic:
-            pairs = list(zip(candidate.rows[k].terms, draw[k].tolist(), strict=True))
-            count = len((firm or candidate.rows)[k].terms)
-            rows[state], conjectured[state] = dict(pairs[:count]), dict(pairs[count:])
+            terms, values, count = candidate.rows[k].terms, draw[k].tolist(), len((firm or candidate.rows)[k].terms)
+            rows[state] = dict(zip(terms[:count], values[:count], strict=True))
+            conjectured[state] = dict(zip(terms[count:], values[count:], strict=True))
             for term in best.rig.dry & rows[state].keys():
                 rows[state][term] = min(rows[state][term], 0.1 * best.rows[state][term])
     return replace(best, rows=rows, delay=candidate.delay, conjectured=conjectured if any(conjectured) else ())

@@ -134,7 +134,9 @@ def _is_alike(one: Candidate, other: Candidate) -> bool:
 def _outline(candidate: Candidate) -> list[Counter]:
     """The nonlinear terms, without the numbers that tuning moves a little every time."""
     forms = {
-        t: (t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors)) for t in candidate.terms if not t.is_affine
+        t: (t.input, *((*f[:2], is_natural(shape_of(f))) for f in t.factors))
+        for t in candidate.terms
+        if not t.is_affine
     }
     return [Counter(filter(None, map(forms.get, row.terms))) for row in candidate.rows]
 

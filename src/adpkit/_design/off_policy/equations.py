@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, vstack
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece
 from adpkit._design.off_policy.terms import Bases
-from adpkit._threads import shared_out
+from adpkit._threads import is_worth_sharing, shared_out
 
 _NEAREST = 0.2  # Closer to the target than this, a window gains little more weight.
 _ROUNDING = 1e-12
@@ -53,7 +53,6 @@ class Equations:
         weight = weighting(plain @ np.concatenate([weighting.distance(piece.nodes[0]) for piece in self.pieces]))
         plain.data *= np.repeat(weight, np.diff(plain.indptr))
         self._weight, self._averager = weight[:, None], plain
-        self._for_each_input = plain[np.repeat(np.arange(len(weight)), self.task.m)]
         parts = [
             (windows.mean(values), windows.derivative(values))
             for piece, windows in zip(self.pieces, self._windows, strict=True)
@@ -84,9 +83,20 @@ class Equations:
         return [piece.cost(k) for piece, k in zip(self.pieces, policy, strict=True)]
 
     def under(self, policy: list[Array]) -> tuple[Array, Array]:
-        """``columns`` and ``cost`` such that ``[rate, columns] @ weights + cost = 0`` evaluates this policy."""
+        """``inputs`` and ``cost`` such that ``[rate, actor_times(inputs)] @ weights + cost = 0`` evaluates it."""
         cost = self.mean(cost[:, None] for cost in self.costs(policy))[:, 0]
-        return self._actor_times([k - piece.mu for piece, k in zip(self.pieces, policy, strict=True)]), cost
+        return np.vstack([k - piece.mu for piece, k in zip(self.pieces, policy, strict=True)]), cost
+
+    def actor_times(self, inputs: Array, rows: Array) -> Array:
+        """Those rows' means of each input times each of the actor's terms. No table of such products is made."""
+        averager = self._averager[np.repeat(rows, self.task.m)]
+        own_input = np.repeat(np.arange(averager.shape[0]) % self.task.m, np.diff(averager.indptr))
+        averager.data *= inputs[averager.indices, own_input]
+        return (averager @ self.actor).reshape(len(rows), -1)
+
+    def actor_sum(self, inputs: Array, weights: Array) -> Array:
+        """``actor_times(inputs) @ weights`` for every row, without that table."""
+        return self._averager @ np.einsum("ki,ki->k", inputs, self.actor @ weights.reshape(self.task.m, -1).T)
 
     def fastest_rate(self) -> float:
         sizes = np.linalg.norm(self.level, axis=0)
@@ -99,24 +109,16 @@ class Equations:
         Sensor noise in the rates would shrink a least-squares value. A symmetric window's mean and its
         derivative are orthogonal, so the noise in the one says nothing of the noise in the other.
         """
-        driven = self._actor_times([piece.mu for piece in self.pieces])
-        parts = self.level, driven, self.mean(piece.q[:, None] for piece in self.pieces)
-        ends = list(accumulate(part.shape[1] for part in parts))
+        logged, q = np.vstack([piece.mu for piece in self.pieces]), self.mean(p.q[:, None] for p in self.pieces)
 
-        def sums(block: tuple[Array, ...]) -> tuple[Array, Array]:
-            means = np.hstack(block[1:])
-            return means.T @ means, means.T @ block[0]
+        def sums(rows: Array) -> tuple[Array, Array, Array]:
+            means = np.hstack([self.level[rows], self.actor_times(logged, rows), q[rows]])
+            return means, means.T @ means, means.T @ self.rate[rows]
 
-        blocks = zip(*(np.array_split(part, _BLOCKS) for part in (self.rate, *parts)), strict=True)
-        summed = shared_out(sums, blocks, len(driven) * ends[-1] ** 2 / _BLOCKS)
-        gram, moment = (reduce(np.add, part) for part in zip(*summed, strict=True))
+        work = len(q) * self.bases.unknowns**2 / _BLOCKS
+        blocks = np.array_split(np.arange(len(q)), min(_BLOCKS, len(q)) if is_worth_sharing(work) else 1)
+        means, *parts = zip(*shared_out(sums, blocks, work), strict=True)
+        gram, moment = (reduce(np.add, part) for part in parts)
         size = np.sqrt(gram.diagonal())[:, None] + np.finfo(float).tiny
         weights = np.linalg.solve(gram / size / size.T + _ROUNDING * np.eye(len(gram)), moment / size) / size
-        return reduce(np.add, map(np.matmul, parts, np.split(weights, ends[:-1])))
-
-    def _actor_times(self, inputs: list[Array]) -> Array:
-        """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
-        rows = self._for_each_input
-        own_input = np.repeat(np.arange(rows.shape[0]) % self.task.m, np.diff(rows.indptr))
-        weights = rows.data * np.vstack(inputs)[rows.indices, own_input]
-        return (csr_array((weights, rows.indices, rows.indptr), rows.shape) @ self.actor).reshape(len(self._weight), -1)
+        return np.vstack(list(shared_out(lambda block: block @ weights, means, work)))

@@ -74,13 +74,13 @@ class Step:
 
     def __init__(self, equations: Equations, now: Solution, policy: list[Array] | None = None, pull: float = 0) -> None:
         self.equations, self.now = equations, now
-        self._actor, cost = equations.under(policy or equations.greedy(now.weights))
+        self._inputs, cost = equations.under(policy or equations.greedy(now.weights))
         critic, actor = np.split(now.weights, [len(now.bases.critic)])
-        self.residual, self.cost = equations.rate @ critic + self._actor @ actor + cost, rms(cost)
+        self.residual, self.cost = equations.rate @ critic + equations.actor_sum(self._inputs, actor) + cost, rms(cost)
         self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
         self._work = len(cost) * len(now.weights) ** 2 / _FOLDS
         # Large sums are taken by folds, on every core; they are needed for the last step in any case.
-        parts = self._parts if is_worth_sharing(self._work) else [self._sums(slice(None))]
+        parts = self._parts if is_worth_sharing(self._work) else [self._sums(np.arange(len(cost)))]
         self.gram, self.moment = (reduce(np.add, part) for part in zip(*parts, strict=True))
         self.scatter = rms(self.residual) ** 2
 
@@ -107,16 +107,20 @@ class Step:
         changes = np.array([*shared_out(change, self._parts, len(self.gram) ** 3)])
         for out, own in zip(self._folds, changes, strict=True):
             critic, actor = np.split(own, [len(now.bases.critic)])
-            held_out[out] += self._rate[out] @ critic + self._actor[out] @ actor
+            held_out[out] += self._rate[out] @ critic + self.equations.actor_sum(self._inputs, actor)[out]
         jackknife = np.sqrt(len(changes) - 1) * (changes - np.mean(changes, axis=0))
         # The folds agree wherever the prior has decided, so its own doubt is added.
         ridge, rng = self.scatter * self.now.prior, np.random.default_rng(self.now.bases.task.seed)
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
-    def _sums(self, rows: NDArray[np.intp] | slice) -> tuple[Array, Array]:
+    def _sums(self, rows: NDArray[np.intp]) -> tuple[Array, Array]:
         """The instruments times the columns and the residual. The actor's columns are their own instruments."""
-        rate, instrument, actor = self._rate[rows], self._instrument[rows].T, self._actor[rows]
+        rate, instrument, actor = (
+            self._rate[rows],
+            self._instrument[rows].T,
+            self.equations.actor_times(self._inputs, rows),
+        )
         gram, own = np.empty((len(self.now.weights),) * 2), len(instrument)
         gram[:own, :own], gram[:own, own:] = instrument @ rate, instrument @ actor
         gram[own:, :own], gram[own:, own:] = actor.T @ rate, actor.T @ actor
