@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.speed.jobs import Job
 
-_WARM_SECONDS, _MOST_RUNS = 0.5, 100
+_WARM_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 0.5, 3, 100
 _TOO_LONG_TO_REPEAT = 5.0
 _MEGABYTE = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # In the unit of ru_maxrss.
 
@@ -32,8 +32,8 @@ def timed(job: Job, clock: Callable[[], float], start: float) -> dict[str, Any]:
 
     first, result = once()
     cold, memory = clock() - start, max(used.ru_maxrss for used in usage()) / _MEGABYTE
-    times = [first] if first > _TOO_LONG_TO_REPEAT else []
-    while sum(times) < _WARM_SECONDS and len(times) < _MOST_RUNS:
+    times, fewest = ([first], 1) if first > _TOO_LONG_TO_REPEAT else ([], _FEWEST_RUNS)
+    while len(times) < fewest or (sum(times) < _WARM_SECONDS and len(times) < _MOST_RUNS):
         seconds, result = once()
         times.append(seconds)
     return {"cold": cold, "warm": statistics.median(times) / job.calls, "memory": memory, "figures": job.score(result)}

@@ -1,5 +1,6 @@
 """A model's structure, together with the windows on which it is fitted."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +36,7 @@ class Candidate:
 
     @cached_property
     def terms(self) -> list[Term]:
-        return list(dict.fromkeys([Term(), *(term for row in self.rows for term in row.terms)]))
+        return list(dict.fromkeys([Term(), *(term for first, *_ in self._alike for term in self.rows[first].terms)]))
 
     @cached_property
     def problems(self) -> list[tuple[Array, Array]]:
@@ -47,17 +48,17 @@ class Candidate:
         if self.fixed_colours:
             return self.fixed_colours
         found: dict[int, float] = {}
-        for terms in {row.terms for row in self.rows}:
-            alike = [i for i, row in enumerate(self.rows) if row.terms == terms]
+        for alike in self._alike:
             rates = np.column_stack([self.problems[i][1] for i in alike])
             found |= zip(alike, colours_of(self.problems[alike[0]][0], rates), strict=True)
         return [found[i] for i in range(len(self.rows))]
 
     @cached_property
     def fits(self) -> list[Fit]:
-        parts = zip(self.rows, self.white_tables, self.problems, self.colours, strict=True)
-        shared = {key: Products(table) for key, table in {id(table): table for table in self.white_tables}.items()}
-        return [Fit.of(shared[id(table)], whiten(rate, c), row.ridge) for row, table, (_, rate), c in parts]
+        found: dict[int, Fit] = {}
+        for rows, table, rates in self.white_problems:
+            found |= zip(rows, Fit.each(Products(table), rates, [self.rows[i].ridge for i in rows]), strict=True)
+        return [found[i] for i in range(len(self.rows))]
 
     @cached_property
     def doubts(self) -> list[Array]:
@@ -65,11 +66,23 @@ class Candidate:
         return list(shared_out(Fit.doubt, self.fits, 10 * max(len(row.terms) for row in self.rows) ** 3))
 
     @cached_property
-    def white_tables(self) -> list[Array]:
-        keys = [(row.terms, colour) for row, colour in zip(self.rows, self.colours, strict=True)]
-        tables = {key: table for key, (table, _) in zip(keys, self.problems, strict=True)}
-        white = {key: whiten(table, key[1]) for key, table in tables.items()}
-        return [white[key] for key in keys]
+    def white_problems(self) -> list[tuple[list[int], Array, Array]]:
+        """For the rows that share their terms and colour: which they are, their whitened table, and rates."""
+        found = []
+        for alike in self._alike:
+            for colour in dict.fromkeys(self.colours[i] for i in alike):
+                rows = [i for i in alike if self.colours[i] == colour]
+                rates = np.array([self.problems[i][1] for i in rows]).T
+                found.append((rows, whiten(self.problems[rows[0]][0], colour), whiten(rates, colour)))
+        return found
+
+    @cached_property
+    def _alike(self) -> list[list[int]]:
+        """The rows, in groups that have the same terms."""
+        groups = defaultdict(list)
+        for i, row in enumerate(self.rows):
+            groups[row.terms].append(i)
+        return list(groups.values())
 
     @cached_property
     def noise_losses(self) -> list[float]:
@@ -104,12 +117,20 @@ class Candidate:
 
     def split(self, table: Array, rates: Array) -> list[tuple[Array, Array]]:
         column = {term: k for k, term in enumerate(self.terms)}
-        tables = {terms: table[:, [column[t] for t in terms]] for terms in {row.terms for row in self.rows}}
-        return [(tables[row.terms], rates[:, i]) for i, row in enumerate(self.rows)]
+        tables = [(rows, table[:, [column[term] for term in self.rows[rows[0]].terms]]) for rows in self._alike]
+        found = {i: own for rows, own in tables for i in rows}
+        return [(found[i], rates[:, i]) for i in range(len(self.rows))]
 
     def nearby(self, **changes: object) -> "Candidate":
         """A small change, whitened alike so that the losses compare."""
         return replace(self, fixed_colours=self.colours, **changes)  # type: ignore[arg-type]
+
+    def with_rows(self, rows: Sequence[Row]) -> "Candidate":
+        """A new choice of terms. It keeps what still holds: the colours if it is no change, and even the fits."""
+        if [row.terms for row in rows] != [row.terms for row in self.rows]:
+            return Candidate(self.equations, rows, self.delay)
+        is_plain = all(row.ridge is None and not row.kinematic for row in (*rows, *self.rows))
+        return self if is_plain else self.nearby(rows=rows)
 
     def reshaped(self, shape: Factor, number: float) -> "Candidate":
         rows = [replace(row, terms=tuple(t.reshaped(shape, number) for t in row.terms)) for row in self.rows]
@@ -133,8 +154,11 @@ class Candidate:
 
     def residuals(self, fits: Sequence[Fit] | None = None) -> Array:
         """What the fit, or other ``fits``, leave of the rates, before whitening: ``(windows, rows)``."""
-        pairs = zip(self.problems, fits or self.fits, strict=True)
-        return np.column_stack([rate - table @ fit.coefficients for (table, rate), fit in pairs])
+        left = np.column_stack([rate for _, rate in self.problems])
+        for rows in self._alike:
+            coefficients = np.column_stack([(fits or self.fits)[i].coefficients for i in rows])
+            left[:, rows] -= self.problems[rows[0]][0] @ coefficients
+        return left
 
     def gain_over(self, other: "Candidate", judges: Sequence[Judge]) -> float:
         """The evidence for this candidate over a `nearby` one on the same windows."""

@@ -97,7 +97,7 @@ class Equations:
         for start in range(0, len(missing), TERMS_AT_ONCE):
             group = missing[start : start + TERMS_AT_ONCE]
             means = self.joined(partial(_means, [term for term, _ in group], delay))
-            self.memo.update(zip(group, means.T.copy(), strict=True))
+            self.memo.update(zip(group, np.ascontiguousarray(means.T), strict=True))
         return np.array([self.memo[key] for key in keys]).reshape(len(keys), len(self)).T
 
     def measured_rates(self) -> Array:
@@ -138,7 +138,8 @@ class Equations:
 
 
 def _means(terms: Sequence[Term], delay: float, block: Windows, x: Array) -> Array:
-    return block.over_steps(evaluate(terms, x, block.inputs(delay)))
+    has_input = any(term.input is not None for term in terms)  # A delayed input takes time to work out.
+    return block.over_steps(evaluate(terms, x, block.inputs(delay * has_input)))
 
 
 def _ages(block: Windows) -> Array:

@@ -85,8 +85,11 @@ def trial_shapes(survey: Survey) -> list[Factor]:
     return waves + [Factor("tanh", i, 1 / (w * survey.spread[i])) for i in reversing for w in TANH_WIDTHS]
 
 
-def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> dict[Term, float]:
-    """Each nonlinear term with its price: twice the log of the odds against it, as one of so many."""
+def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor], of_drift: bool) -> dict[Term, float]:
+    """Each nonlinear term with its price: twice the log of the odds against it, as one of so many.
+
+    Unless those ``of_drift`` are wanted too, they are the terms of ``g``.
+    """
     states = monomials(survey, 1)
     squares = [Term(term.factors * 2) for term in states]
     drag = [Term((*states[i].factors, Factor("abs", i, 1.0))) for i in survey.fitted if not survey.centre[i]]
@@ -105,7 +108,7 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> 
         waves = [Term((wave,)) for sine in sines for wave in (sine, sine._replace(kind="cos"))]
         extra = 1.0 if natural else 2 * SHAPE_PRICE
         kinds += [(waves, extra), (with_inputs(waves, inputs), extra + SHAPE_PRICE)]
-        for others in (states, squares)[: 1 + natural]:
+        for others in (states, squares)[: 1 + natural] if of_drift else ():
             pairs = [(a.factors, b.factors) for a in others for b in waves]
             products = [
                 Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_ and _sweep(survey, b[0]) > FULL_SWEEP
@@ -113,9 +116,10 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor]) -> 
             kinds.append((products, extra + SHAPE_PRICE))
     # Nothing that bends like a cubic is cheaper than one, so a sine is chosen only where it does better.
     return {
-        term: NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra + _harmonic_price(term)
+        term: price + _harmonic_price(term)
         for terms, extra in kinds
-        if len(terms) <= MOST_TERMS_OF_A_KIND
+        if 0 < len(terms) <= MOST_TERMS_OF_A_KIND and (of_drift or terms[0].input is not None)
+        for price in [NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra]
         for term in terms
     }
 

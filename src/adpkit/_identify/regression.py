@@ -1,9 +1,10 @@
 """Least squares on overlapping windows, whose errors are correlated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
@@ -19,6 +20,7 @@ TINY = 1e-150
 # However long the log, errors that are not sensor noise count as this many independent ones.
 SYSTEMATIC_WINDOWS = 100
 RESOLUTION = 2e-5  # No rate is taken to be known to a smaller share than this.
+_BLOCK = 16
 
 
 def whiten(values: Array, colour: float) -> Array:
@@ -33,18 +35,33 @@ def whiten(values: Array, colour: float) -> Array:
         np.multiply(values[:-1], -colour, out=white[1:])
         white[1:] += values[1:]
         return white
-    bands, scale = _moving_average(colour, len(values))
-    solved, _ = dtbtrs(bands, values.reshape(len(values), -1), uplo="L", diag="U")
-    solved *= scale
-    return solved.reshape(values.shape)
+    recursion, count = _Recursion.of(colour, len(values)), len(values)
+    columns = values.reshape(count, -1).T
+    blocks = np.zeros((len(columns), len(recursion.bands.T), _BLOCK))
+    np.multiply(columns, recursion.before, out=blocks.reshape(len(columns), -1)[:, :count])
+    # Only the blocks' ends are found one after another. Within a block the recursion is a product.
+    ends = dtbtrs(recursion.bands, (blocks @ recursion.powers[:, -1]).T, uplo="L", diag="U")[0]
+    blocks[:, 1:, 0] -= colour * ends[:-1].T
+    summed = (blocks.reshape(-1, _BLOCK) @ recursion.powers).reshape(len(columns), -1)[:, :count]
+    summed *= recursion.after
+    return summed.T.reshape(values.shape)
 
 
-@lru_cache(maxsize=64)
-def _moving_average(colour: float, count: int) -> tuple[Array, Array]:
-    """Its covariance's exact factors, so that the first windows count rightly: unit bands, and a scale."""
-    growth = 1 - colour ** (2.0 * np.arange(1, count + 2))
-    variances = growth[1:] / growth[:-1]
-    return np.asfortranarray([np.ones(count), colour / variances]), variances[:, None] ** -0.5
+class _Recursion(NamedTuple):
+    """``z[k] = before[k] x[k] - colour z[k - 1]``. Times ``after``, that undoes a moving average exactly."""
+
+    before: Array
+    after: Array
+    powers: Array
+    bands: Array
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def of(colour: float, count: int) -> "_Recursion":
+        growth, steps = 1 - colour ** (2.0 * np.arange(1, count + 2)), np.arange(_BLOCK)
+        powers = np.triu((-colour) ** np.abs(steps - steps[:, None]))
+        bands = np.full((2, -(-count // _BLOCK)), -((-colour) ** _BLOCK), order="F")
+        return _Recursion(growth[:-1], (growth[:-1] * growth[1:]) ** -0.5, powers, bands)
 
 
 def colours_of(table: Array, rates: Array) -> list[float]:
@@ -115,6 +132,12 @@ class Normal:
     def inverse(self) -> Array:
         return self.inverse_root @ self.inverse_root.T
 
+    @cached_property
+    def axes(self) -> tuple[Array, Array, Array]:
+        """The roots of the inverse's diagonal, and the eigenvalues and vectors of the correlations that remain."""
+        scale = np.sqrt(np.diag(self.inverse))
+        return scale, *np.linalg.eigh(self.inverse / np.outer(scale, scale))
+
     def variances(self, columns: Sequence[int] | None = None) -> Array:
         """The diagonal of the inverse, or a few of its entries."""
         roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self._root))[:, columns])
@@ -127,8 +150,22 @@ class Products:
     def __init__(self, table: Array, gram: Array | None = None) -> None:
         self.table, self.gram = table, table.T @ table if gram is None else gram
 
+    def normal(self, ridge: Array) -> Normal:
+        return Normal(self.gram, ridge) if ridge.any() else self._normal
+
+    def normals_without_each_fold(self, ridge: Array) -> Iterable[Normal]:
+        return (Normal(gram, ridge) for gram in self._without_each_fold) if ridge.any() else self._fold_normals
+
     @cached_property
-    def without_each_fold(self) -> list[Array]:
+    def _normal(self) -> Normal:
+        return Normal(self.gram)
+
+    @cached_property
+    def _fold_normals(self) -> list[Normal]:
+        return list(map(Normal, self._without_each_fold))
+
+    @cached_property
+    def _without_each_fold(self) -> list[Array]:
         grams = [part.T @ part for part in np.array_split(self.table, FOLDS)]
         # Each stretch's own part is never subtracted: a term that only it holds would be left as rounding.
         before, after = (list(accumulate(part[:-1], initial=np.zeros_like(part[0]))) for part in (grams, grams[::-1]))
@@ -149,12 +186,18 @@ class Fit:
     @classmethod
     def of(cls, columns: Array | Products, rate: Array, ridge: Array | None = None) -> "Fit":
         products = columns if isinstance(columns, Products) else Products(columns)
-        table, ridge = products.table, np.zeros(len(products.gram)) if ridge is None else ridge
-        normal = Normal(products.gram, ridge)
-        coefficients = normal.solve(table.T @ rate)
-        # One refinement recovers the digits that the normal equations lose.
-        coefficients += normal.solve(table.T @ (rate - table @ coefficients) - ridge * coefficients)
-        return cls(products, rate, ridge, normal, coefficients, rate - table @ coefficients)
+        return cls.each(products, rate[:, None], [ridge])[0]
+
+    @classmethod
+    def each(cls, products: Products, rates: Array, ridges: Sequence[Array | None]) -> list["Fit"]:
+        """A fit to each column of ``rates``. Together they read the table far less often than apart."""
+        table, rates = products.table, np.ascontiguousarray(rates.T)
+        priors = np.array([np.zeros(len(products.gram)) if ridge is None else ridge for ridge in ridges])
+        normals, coefficients, residuals = list(map(products.normal, priors)), np.zeros(priors.shape), rates
+        for _ in range(2):  # One refinement recovers the digits that the normal equations lose.
+            coefficients += list(map(Normal.solve, normals, residuals @ table - priors * coefficients))
+            residuals = rates - coefficients @ table.T
+        return list(map(partial(cls, products), rates, priors, normals, coefficients, residuals))
 
     @property
     def table(self) -> Array:
@@ -177,8 +220,8 @@ class Fit:
     def refits(self) -> Array:
         """The coefficients without each of `FOLDS` stretches in turn, ``(FOLDS, terms)``."""
         tables, residuals = np.array_split(self.table, FOLDS), np.array_split(self.residual, FOLDS)
-        parts = zip(self.products.without_each_fold, tables, residuals, strict=True)
-        return self.coefficients - [Normal(gram, self.ridge).solve(table.T @ left) for gram, table, left in parts]
+        parts = zip(self.products.normals_without_each_fold(self.ridge), tables, residuals, strict=True)
+        return self.coefficients - [normal.solve(table.T @ left) for normal, table, left in parts]
 
     def held_out(self, table: Array | None = None) -> Array:
         """Each stretch of ``table``, by default the fit's own, as predicted by a fit to the others."""
@@ -194,8 +237,7 @@ class Fit:
 
         The textbook one trusts the errors to be independent. The jackknife's does not, but has few samples.
         """
-        scale = np.sqrt(np.diag(self.normal.inverse))
-        values, vectors = np.linalg.eigh(self.normal.inverse / np.outer(scale, scale))
+        scale, values, vectors = self.normal.axes
         roots = np.sqrt(np.maximum(values, JITTERS[0]) * self.least_variance)
         refits = self.refits
         scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots

@@ -63,10 +63,8 @@ class Request:
         return list(dict.fromkeys([*drift, *self.extra, *with_inputs([Term()], self.inputs(survey))]))
 
     def library(self, survey: Survey, shapes: Sequence[Factor]) -> dict[Term, float]:
-        prices, base = library(survey, self.inputs(survey), shapes), set(self.base(survey))
-        return {
-            t: price for t, price in prices.items() if t not in base and (self.drift is None or t.input is not None)
-        }
+        prices, base = library(survey, self.inputs(survey), shapes, self.drift is None), set(self.base(survey))
+        return {term: price for term, price in prices.items() if term not in base}
 
 
 def first_candidate(survey: Survey, request: Request) -> Candidate:
@@ -146,8 +144,8 @@ def _noise_ceiling(narrow: Candidate) -> Array:
     block = narrow.equations.blocks[0][0]
     impulses = np.eye(len(block.t), narrow.equations.width + 1)
     rates = window_rates(block, impulses)
-    table = Products(narrow.problems[0][0])  # Every row starts with the same terms.
-    variances = np.array([Fit.of(table, rate).variance for _, rate in narrow.problems])
+    table, measured = narrow.problems[0][0], np.column_stack([rate for _, rate in narrow.problems])  # Rows are alike.
+    variances = np.array([fit.variance for fit in Fit.each(Products(table), measured, [None] * len(narrow.rows))])
     return 1.1 * np.sqrt(variances) / np.linalg.norm(rates[0])
 
 
@@ -182,7 +180,7 @@ def _with_best_terms(start: Candidate, request: Request, shapes: Sequence[Factor
         choice = _without_cancelling_powers(selector, terms, selector.choose([previous, sines], families))
         row = Row(tuple(terms[k] for k in choice.columns), choice.ridge)
         rows.append(_kinematic(selector, terms, choice, state) or row)
-    return tuning.with_best_shapes(Candidate(start.equations, rows, start.delay))
+    return tuning.with_best_shapes(start.with_rows(rows))
 
 
 def _without_cancelling_powers(selector: Selector, terms: Sequence[Term], choice: Choice) -> Choice:

@@ -151,9 +151,11 @@ class Survey:
     @cached_property
     def widest_window(self) -> int:
         """The most steps over which the states can be averaged without losing their motion."""
-        power = np.abs(np.fft.rfft(self.x - self.x.mean(axis=0), axis=0)) ** 2 * 2 / len(self.x) ** 2
+        grain = 2 ** max(len(self.x).bit_length() - 4, 0)
+        length = -(-len(self.x) // grain) * grain  # A length with a large prime factor is slow to transform.
+        power = np.abs(np.fft.rfft(self.x - self.x.mean(axis=0), length, axis=0)) ** 2 * 2 / len(self.x) / length
         motion = power.sum(axis=0) - self.state_noise**2
-        visible, frequency = motion > self.state_noise**2, np.fft.rfftfreq(len(self.x))
+        visible, frequency = motion > self.state_noise**2, np.fft.rfftfreq(length)
         for width, wider in pairwise(WIDTHS):
             cycles = frequency * wider + 1e-9  # Clear of one, where this form is zero over zero.
             response = np.sinc(cycles) / (1 - cycles**2)

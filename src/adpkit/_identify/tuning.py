@@ -17,7 +17,7 @@ from adpkit._identify.library import (
     monomials,
     natural_shapes,
 )
-from adpkit._identify.regression import TINY, whiten
+from adpkit._identify.regression import TINY
 from adpkit._identify.survey import WIDTHS, Survey
 from adpkit._identify.terms import Factor, shapes_in
 
@@ -90,15 +90,14 @@ def _log_error(candidate: Candidate) -> tuple[float, bool]:
     """The log of the coefficients' variance and squared noise bias, and whether the bias is much of it."""
     errors, biases = [], []
     size = dict(zip(candidate.terms, candidate.equations.survey.sizes(candidate.terms), strict=True))
-    noisy = candidate.noisier()
-    parts = candidate.rows, candidate.fits, candidate.colours, noisy.white_tables, noisy.problems
-    for row, fit, colour, table, (_, rate) in zip(*parts, strict=True):
-        noise = table - fit.table
-        bias = fit.normal.solve(noise.T @ (whiten(rate, colour) - fit.rate - noise @ fit.coefficients))
-        sizes = np.array([size[term] for term in row.terms])
-        ample = (AMPLE_ACCURACY * fit.coefficients) ** 2
-        errors.append(sizes**2 @ (fit.least_variance * fit.normal.variances() + bias**2 + ample))
-        biases.append(sizes**2 @ bias**2)
+    for rows, table, rates in candidate.noisier().white_problems:
+        fits = [candidate.fits[i] for i in rows]
+        noise, sizes = table - fits[0].table, np.array([size[term] for term in candidate.rows[rows[0]].terms])
+        own_rates, coefficients = np.array([fit.rate for fit in fits]), np.array([fit.coefficients for fit in fits])
+        for fit, pull in zip(fits, (rates.T - own_rates - coefficients @ noise.T) @ noise, strict=True):
+            bias, ample = fit.normal.solve(pull), (AMPLE_ACCURACY * fit.coefficients) ** 2
+            errors.append(sizes**2 @ (fit.least_variance * fit.normal.variances() + bias**2 + ample))
+            biases.append(sizes**2 @ bias**2)
     return float(np.mean(np.log(np.array(errors) + TINY))), bool(np.any(np.array(biases) > 0.25 * np.array(errors)))
 
 

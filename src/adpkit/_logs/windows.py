@@ -19,6 +19,7 @@ from adpkit._arrays import Array
 from adpkit._logs.log import Log
 
 BLOCK_ROWS = 1 << 14
+_COLUMNS_AT_ONCE = 16
 
 
 def bump(phase: Array) -> Array:
@@ -165,4 +166,11 @@ def delayed_inputs(log: Log, run: slice, rows: slice, delay: float) -> Array:
 
 
 def _apply(operator: csr_array, values: Array) -> Array:
-    return (operator @ values.reshape(len(values), -1)).reshape(operator.shape[0], *values.shape[1:])
+    table = values.reshape(len(values), -1)
+    if table.flags.c_contiguous or table.shape[1] <= _COLUMNS_AT_ONCE:
+        return (operator @ table).reshape(operator.shape[0], *values.shape[1:])
+    # SciPy copies the table into rows, which is quick only while it fits in the cache.
+    means = np.empty((operator.shape[0], table.shape[1]), order="F")
+    for first in range(0, table.shape[1], _COLUMNS_AT_ONCE):
+        means[:, first : first + _COLUMNS_AT_ONCE] = operator @ table[:, first : first + _COLUMNS_AT_ONCE]
+    return means.reshape(len(means), *values.shape[1:])

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import vstack
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import casadi as ca
@@ -151,13 +150,15 @@ class Network(Basis):
 
 def monomials(variables: Terms, choices: Iterable[tuple[int, ...]]) -> Terms:
     """The product of the variables at each tuple of indices. Products that begin alike share that work."""
-    scalars = ca.vertsplit(variables.values)
-
-    @cache
-    def product(factors: tuple[int, ...]) -> ca.SX:
-        return product(factors[:-1]) * scalars[factors[-1]] if factors else ca.SX(1)
-
-    return Terms.of([(monomial_name(factors, variables.names), product(factors)) for factors in choices])
+    wanted = list(choices)
+    values, place = ca.SX(1), dict[tuple[int, ...], int]({(): 0})
+    for degree in range(1, max(map(len, wanted), default=0) + 1):  # A call to CasADi costs more than a product.
+        stems = list(dict.fromkeys(factors[:degree] for factors in wanted if len(factors) >= degree))
+        longer = values[[place[stem[:-1]] for stem in stems], 0] * variables.values[[stem[-1] for stem in stems], 0]
+        place |= {stem: k for k, stem in enumerate(stems, len(place))}
+        values = ca.vertcat(values, longer)
+    names = [monomial_name(factors, variables.names) for factors in wanted]
+    return Terms(values[[place[factors] for factors in wanted], 0], names)
 
 
 def _sizes(value: Any, name: str, count: int) -> ca.DM:
