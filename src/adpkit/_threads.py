@@ -57,3 +57,12 @@ def shared_out(function: Callable[[_Item], _Result], items: Iterable[_Item], wor
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         futures = [pool.submit(copy_context().run, function, item) for item in items]
     return (future.result() for future in futures)
+
+
+@contextmanager
+def meanwhile(task: Callable[[], object], work: float) -> Iterator[None]:
+    """Get ahead with a ``task`` that keeps its own result, if it takes enough ``work``. It ends with the block."""
+    with ThreadPoolExecutor(1) as pool:
+        if is_worth_sharing(work):
+            pool.submit(copy_context().run, task)  # An error is raised again where the result is asked for.
+        yield

@@ -129,8 +129,7 @@ def _model(best: Model, candidate: Candidate, draw: Sequence[Array], firm: Seque
     for k, state in enumerate(candidate.equations.survey.fitted):
         if not candidate.rows[k].kinematic:
             terms, values, count = candidate.rows[k].terms, draw[k].tolist(), len((firm or candidate.rows)[k].terms)
-            rows[state] = dict(zip(terms[:count], values[:count], strict=True))
-            conjectured[state] = dict(zip(terms[count:], values[count:], strict=True))
-            for term in best.rig.dry & rows[state].keys():
-                rows[state][term] = min(rows[state][term], 0.1 * best.rows[state][term])
+            row = dict(zip(terms[:count], values[:count], strict=True))
+            row |= {term: min(row[term], 0.1 * best.rows[state][term]) for term in best.rig.dry if term in row}
+            rows[state], conjectured[state] = row, dict(zip(terms[count:], values[count:], strict=True))
     return replace(best, rows=rows, delay=candidate.delay, conjectured=conjectured if any(conjectured) else ())

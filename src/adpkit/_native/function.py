@@ -40,7 +40,8 @@ class Function:
         if all(array.ndim == 1 for array in arrays):
             return self.kernel.at(np.concatenate(arrays)).reshape(self.shape)[()]
         batch = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
-        parts = [np.broadcast_to(a, batch + a.shape[-1:]).reshape(math.prod(batch), a.shape[-1]) for a in arrays]
+        arrays = [a if a.shape[:-1] == batch else np.broadcast_to(a, batch + a.shape[-1:]) for a in arrays]
+        parts = [array.reshape(math.prod(batch), array.shape[-1]) for array in arrays]
         return self.kernel.over(parts).reshape(batch + self.shape)
 
     def once(self, *arguments: Any) -> Array:

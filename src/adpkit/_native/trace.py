@@ -96,10 +96,11 @@ def _traced(
         return to_matrix(np.asarray(result, dtype=object).reshape(shape))
 
     traced = Function.of(build, *sizes, shape=shape)
-    for arguments, expected in samples:
-        rounding = 1e-10 * np.abs(expected).max(initial=0)
-        if not np.allclose(traced.once(*arguments), expected.reshape(shape), rtol=1e-7, atol=rounding):
-            raise ValueError("its trace gives other numbers than it does")
+    found = np.array([traced.once(*arguments).ravel() for arguments, _ in samples])
+    expected = np.array([result.reshape(shape).ravel() for _, result in samples])
+    rounding = 1e-10 * np.abs(expected).max(axis=1, initial=0, keepdims=True)
+    if not np.allclose(found, expected, rtol=1e-7, atol=rounding):
+        raise ValueError("its trace gives other numbers than it does")
     return traced
 
 

@@ -22,7 +22,7 @@ from adpkit._model.problem import Problem
 from adpkit._model.target import nearest_holdable, resolve_target
 from adpkit._native.function import Function
 from adpkit._progress import progress
-from adpkit._threads import one_blas_thread
+from adpkit._threads import meanwhile, one_blas_thread
 from adpkit._workflows.fallbacks import first_that_passes
 from adpkit._workflows.pipeline import problem_for, tuning_for, wants_integral
 
@@ -114,7 +114,9 @@ def _holdable(plant: IdentifiedPlant, problem: Problem, seed: int) -> Array | No
 
 def _loops(found: Iterator[Controller], plant: IdentifiedPlant, tuning: Tuning) -> Iterator[tuple[Controller, str]]:
     """Each design in its loop. That loop uses the model only where the policy alone will not do."""
-    best = next(found)
+    # The checks will need the other models. No function of the user's is in them, so another thread may fit them.
+    with meanwhile(lambda: plant.alternatives, sum(len(row) ** 3 for row in plant.coefficients.values())):
+        best = next(found)
     needs_model = plant.delay or best.problem.integral
     for design in chain([best], found):
         yield deploy(design, plant, tuning) if needs_model else design, "a more cautious policy"

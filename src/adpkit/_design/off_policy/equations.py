@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 
 from adpkit._arrays import Array
 from adpkit._design.off_policy.pieces import Piece
@@ -87,12 +87,16 @@ class Equations:
         cost = self.mean(cost[:, None] for cost in self.costs(policy))[:, 0]
         return np.vstack([k - piece.mu for piece, k in zip(self.pieces, policy, strict=True)]), cost
 
-    def actor_times(self, inputs: Array, rows: Array) -> Array:
-        """Those rows' means of each input times each of the actor's terms. No table of such products is made."""
-        averager = self._averager[np.repeat(rows, self.task.m)]
-        own_input = np.repeat(np.arange(averager.shape[0]) % self.task.m, np.diff(averager.indptr))
-        averager.data *= inputs[averager.indices, own_input]
-        return (averager @ self.actor).reshape(len(rows), -1)
+    def actor_times(self, inputs: Array, rows: Array | None = None) -> Array:
+        """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
+        m = self.task.m
+        own = self._for_each_input if rows is None else self._averager[np.repeat(rows, m)]
+        weights = own.data * inputs[own.indices, np.repeat(np.arange(own.shape[0]) % m, np.diff(own.indptr))]
+        return (csr_array((weights, own.indices, own.indptr), own.shape) @ self.actor).reshape(own.shape[0] // m, -1)
+
+    @cached_property
+    def _for_each_input(self) -> csr_array:
+        return self._averager if self.task.m == 1 else self._averager[np.repeat(np.arange(len(self.rate)), self.task.m)]
 
     def actor_sum(self, inputs: Array, weights: Array) -> Array:
         """``actor_times(inputs) @ weights`` for every row, without that table."""
@@ -111,12 +115,15 @@ class Equations:
         """
         logged, q = np.vstack([piece.mu for piece in self.pieces]), self.mean(p.q[:, None] for p in self.pieces)
 
-        def sums(rows: Array) -> tuple[Array, Array, Array]:
-            means = np.hstack([self.level[rows], self.actor_times(logged, rows), q[rows]])
-            return means, means.T @ means, means.T @ self.rate[rows]
+        def sums(rows: Array | None) -> tuple[Array, Array, Array]:
+            own = slice(None) if rows is None else rows
+            means = np.hstack([self.level[own], self.actor_times(logged, rows), q[own]])
+            return means, means.T @ means, means.T @ self.rate[own]
 
         work = len(q) * self.bases.unknowns**2 / _BLOCKS
-        blocks = np.array_split(np.arange(len(q)), min(_BLOCKS, len(q)) if is_worth_sharing(work) else 1)
+        blocks: Sequence[Array | None] = (
+            np.array_split(np.arange(len(q)), _BLOCKS) if is_worth_sharing(work) else [None]
+        )
         means, *parts = zip(*shared_out(sums, blocks, work), strict=True)
         gram, moment = (reduce(np.add, part) for part in parts)
         size = np.sqrt(gram.diagonal())[:, None] + np.finfo(float).tiny

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,8 @@ class Step:
         self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
         self._work = len(cost) * len(now.weights) ** 2 / _FOLDS
         # Large sums are taken by folds, on every core; they are needed for the last step in any case.
-        parts = self._parts if is_worth_sharing(self._work) else [self._sums(np.arange(len(cost)))]
+        self._actor = None if is_worth_sharing(self._work) else equations.actor_times(self._inputs)
+        parts = self._parts if self._actor is None else [self._sums(slice(None))]
         self.gram, self.moment = (reduce(np.add, part) for part in zip(*parts, strict=True))
         self.scatter = rms(self.residual) ** 2
 
@@ -114,13 +115,10 @@ class Step:
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
-    def _sums(self, rows: NDArray[np.intp]) -> tuple[Array, Array]:
+    def _sums(self, rows: Any) -> tuple[Array, Array]:
         """The instruments times the columns and the residual. The actor's columns are their own instruments."""
-        rate, instrument, actor = (
-            self._rate[rows],
-            self._instrument[rows].T,
-            self.equations.actor_times(self._inputs, rows),
-        )
+        actor = self.equations.actor_times(self._inputs, rows) if self._actor is None else self._actor[rows]
+        rate, instrument = self._rate[rows], self._instrument[rows].T
         gram, own = np.empty((len(self.now.weights),) * 2), len(instrument)
         gram[:own, :own], gram[:own, own:] = instrument @ rate, instrument @ actor
         gram[own:, :own], gram[own:, own:] = actor.T @ rate, actor.T @ actor
