@@ -10,9 +10,9 @@ from adpkit._identify.beyond import continuations
 from adpkit._identify.candidate import Candidate, Row
 from adpkit._identify.library import affine_terms, expected_size, monomials, with_inputs
 from adpkit._identify.model import Equation, Model
+from adpkit._identify.offer import Priors
 from adpkit._identify.regression import TINY, whiten
 from adpkit._identify.search import Request
-from adpkit._identify.selection import Priors
 from adpkit._identify.terms import Term
 from adpkit._identify.tuning import plausible_delays
 from adpkit._threads import one_blas_thread

@@ -11,6 +11,7 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf, dpotrs, dtbtrs, dtrtri
 
 from adpkit._arrays import Array
+from adpkit._threads import shared_out
 
 FOLDS = 8
 JITTERS = np.geomspace(1e-13, 1, 14)  # The least that keeps exactly dependent terms solvable is added.
@@ -80,8 +81,7 @@ def colours_of(table: Array, rates: Array) -> list[float]:
     # Downhill from a colour of either sign, until each rate's best has both its neighbours tried.
     misfits, tried, wanted = np.full((len(COLOURS), rates.shape[1]), np.inf), set[int](), {1, len(COLOURS) - 2}
     while wanted:
-        for k in wanted:
-            misfits[k] = misfit(COLOURS[k])
+        misfits[[*wanted]] = list(shared_out(misfit, [COLOURS[k] for k in wanted], both.size * both.shape[1] / 2))
         tried |= wanted
         best = misfits.argmin(axis=0).tolist()
         wanted = {k + side for k in best for side in (-1, 1) if 0 <= k + side < len(COLOURS)} - tried

@@ -26,9 +26,10 @@ from adpkit._identify.library import (
     trial_shapes,
     with_inputs,
 )
+from adpkit._identify.offer import Offer
 from adpkit._identify.outliers import without_outliers
 from adpkit._identify.regression import Fit, Products, whiten
-from adpkit._identify.selection import AFFINE_PRICE, Choice, Offer, Selector
+from adpkit._identify.selection import AFFINE_PRICE, Choice, Selector
 from adpkit._identify.standstill import without_standstill
 from adpkit._identify.survey import Survey
 from adpkit._identify.terms import Factor, Term, linear, shape_of, shapes_in

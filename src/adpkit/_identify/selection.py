@@ -1,14 +1,14 @@
 """Choosing the terms of one state's equation."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._identify.regression import TINY, Fit, Judge, Products
+from adpkit._identify.offer import Offer, Priors, recalled
+from adpkit._identify.regression import TINY, Fit, Judge
 
 AFFINE_PRICE = 5.0
 MOST_ADDED = 16
@@ -17,49 +17,13 @@ DECISIVE = 100.0  # A family that leads by this much is not challenged further.
 LOOKAHEAD = 3  # Terms that pay only together are found by adding this many at a loss.
 HOPELESS = 30.0  # A loss that later terms are not expected to make up.
 LARGEST_TERM = 3.0  # A term far larger than the rate only cancels another, and runs wild outside the log.
-RIDGES = np.geomspace(1e-11, 1e2, 53)
 PLAUSIBLE = 4.0  # Evidence within this of the best: two deviations.
-KEPT = 4  # Of recent tables and fits.
-
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Choice:
     columns: list[int]
     ridge: Array | None = None
-
-
-class Offer:
-    """A whitened table of the terms on offer, with what is known of it for any rate."""
-
-    def __init__(self, table: Array) -> None:
-        self.table, self.powers = table, np.einsum("ij,ij->j", table, table)
-        self.priors: dict[tuple[int, ...], Priors] = {}
-        self._gram: dict[int, Array] = {}
-        self._large: dict[Hashable, Products] = {}
-
-    def products(self, columns: list[int]) -> Array:
-        """Those rows of the Gram matrix, each worked out once."""
-        fresh = [column for column in columns if column not in self._gram]
-        if fresh:
-            self._gram.update(zip(fresh, self.table[:, fresh].T @ self.table, strict=True))
-        return np.array([self._gram[column] for column in columns]).reshape(len(columns), len(self.powers))
-
-    def part(self, columns: list[int], keep: bool) -> Products:
-        """Whole families are fitted to one rate after another, so the last few are worth keeping."""
-
-        def gathered() -> Products:
-            return Products(self.table[:, columns], self.products(columns)[:, columns])
-
-        return _kept(self._large, tuple(columns), gathered) if keep else gathered()
-
-
-def _kept(recent: dict[Hashable, _Value], key: Hashable, compute: Callable[[], _Value]) -> _Value:
-    recent[key] = value = recent.pop(key) if key in recent else compute()
-    if len(recent) > KEPT:
-        del recent[next(iter(recent))]
-    return value
 
 
 @dataclass(frozen=True)
@@ -119,7 +83,7 @@ class Selector:
         if choice.ridge is None and choice.columns == list(range(self.base)):
             return self._plain
         key = tuple(choice.columns), None if choice.ridge is None else choice.ridge.tobytes()
-        return _kept(self._fits, key, lambda: self._fitted(choice.columns, choice.ridge))
+        return recalled(self._fits, key, lambda: self._fitted(choice.columns, choice.ridge))
 
     def _fitted(self, columns: list[int], ridge: Array | None = None) -> Fit:
         return Fit.of(self.offer.part(columns, keep=ridge is not None), self.rate, ridge)
@@ -133,11 +97,11 @@ class Selector:
         return self._fitted(list(range(self.base)))
 
     @cached_property
-    def _moments(self) -> Array:
+    def moments(self) -> Array:
         return self.rate @ self.offer.table
 
     @cached_property
-    def _largest(self) -> Array:
+    def largest(self) -> Array:
         """The largest coefficient that each column may take."""
         shadows = self._plain.normal.shadows(self.offer.products(list(range(self.base))))
         curved = np.maximum(self.offer.powers - np.sum(shadows**2, axis=0), 0)
@@ -147,33 +111,11 @@ class Selector:
         loss = self.fit(Choice(columns)).loss
         return float(self.judge.gain(self._plain.loss, loss, len(columns)) - self.prices[columns].sum())
 
-    def _moves(self, columns: list[int], drops: bool = True) -> Array:
-        """The worth of dropping the k-th of ``columns`` and adding column j. Each axis ends with "none"."""
-        fit = self.fit(Choice(columns))
-        # Dropping a column frees the one direction in which it differs from the others.
-        freed, products = fit.normal.inverse_root, self.offer.products(columns)
-        shadows, explained = freed.T @ products, freed.T @ self._moments[columns]
-        freed = np.vstack([freed / np.linalg.norm(freed, axis=1, keepdims=True), np.zeros(len(columns))])
-        rows = slice(None) if drops else slice(-1, None)
-        along, lost = freed[rows] @ shadows, (freed[rows] @ explained)[:, None]
-        sizes = np.maximum(self.offer.powers - np.sum(shadows**2, axis=0) + along**2, TINY)
-        pulls = self._moments - fit.coefficients @ products + along * lost
-        loss = fit.loss
-        after = loss + lost**2 - np.hstack([pulls**2 / sizes, 0 * lost])
-        worth = self.judge.gain(loss, after, len(columns)) + np.append(self.prices[columns], 0)[rows, None]
-        worth -= np.append(self.prices, 0)
-        worth[:, :-1][(sizes <= 1e-11 * self.offer.powers) | (np.abs(pulls) > self._largest * sizes)] = -np.inf
-        worth[:, columns] = -np.inf
-        worth[[k for k, column in enumerate(columns) if drops and column in self.keep]] = -np.inf
-        if len(columns) >= max(self.base, min(len(self.rate) / 3, self.base + MOST_ADDED)):
-            worth[-1, :-1] = -np.inf
-        return worth
-
     def _grown(self, columns: list[int]) -> list[int]:
         """Add the best column, again and again; return the best set on the way."""
         best, balance, losses = columns, 0.0, 0
         while losses < LOOKAHEAD:
-            worth = self._moves(columns, drops=False)[0, :-1]
+            worth = _Moves(self, columns).adds()
             if worth.max() == -np.inf or balance + worth.max() < -HOPELESS:
                 break
             columns, balance, losses = [*columns, int(worth.argmax())], balance + worth.max(), losses + 1
@@ -184,11 +126,9 @@ class Selector:
     def _improved(self, columns: list[int]) -> list[int]:
         """Add, drop or swap one column at a time for as long as that pays."""
         for _ in range(MOST_MOVES):
-            worth = self._moves(columns)
-            drop, add = np.unravel_index(worth.argmax(), worth.shape)
-            if worth[drop, add] < 1e-6:
+            if (better := _Moves(self, columns).best()) is None:
                 break
-            columns = columns[:drop] + columns[drop + 1 :] + [int(add)] * int(add < len(self.prices))
+            columns = better
         return sorted(columns)
 
     def _confirmed(self, columns: list[int]) -> list[int]:
@@ -226,18 +166,53 @@ class Selector:
         return choice, float(merits.max()) - AFFINE_PRICE
 
 
-class Priors:
-    """Ever tighter priors for more columns beside those of ``plain``, whose coefficients compare as ``sizes``."""
+class _Moves:
+    """The worth of each small change to a choice of ``columns``, from its one fit."""
 
-    def __init__(self, plain: Fit, table: Array, sizes: Array) -> None:
-        self._rest = rest = table * sizes
-        gram, shadows = rest.T @ rest, plain.normal.shadows(plain.table.T @ rest)
-        powers, self._directions = np.linalg.eigh(gram - shadows.T @ shadows)
-        self._powers, self._ridges = np.maximum(powers, 0), RIDGES[:, None] * (gram.diagonal().mean() + TINY)
-        self.ridges = self._ridges / sizes**2
+    def __init__(self, selector: Selector, columns: list[int]) -> None:
+        self.selector, self.columns, self.fit = selector, columns, selector.fit(Choice(columns))
+        products, self.loss = selector.offer.products(columns), self.fit.loss
+        self.shadows = self.fit.normal.inverse_root.T @ products
+        # Of each column on offer: the power of what the chosen ones leave of it, and its product with the residual.
+        self.sizes = selector.offer.powers - np.einsum("ij,ij->j", self.shadows, self.shadows)
+        self.pulls = selector.moments - self.fit.coefficients @ products
+        self.prices = selector.prices.copy()
+        self.prices[columns] = np.inf
+        self.gains = self._gain(self.loss - self.pulls**2 / np.maximum(self.sizes, TINY)) - self.prices
 
-    def merits(self, plain: Fit, judge: Judge) -> Array:
-        """The evidence for each prior, from a fit of any rate to the same plain table."""
-        pulls = plain.residual @ self._rest @ self._directions
-        losses = plain.loss - np.sum(pulls**2 / (self._powers + self._ridges), axis=1)
-        return judge.gain(plain.loss, losses) - np.log1p(self._powers / self._ridges).sum(axis=1)
+    def adds(self) -> Array:
+        selector = self.selector
+        is_full = len(self.columns) >= max(selector.base, min(len(selector.rate) / 3, selector.base + MOST_ADDED))
+        return np.where(self._is_wild(self.sizes, self.pulls, slice(None)) | is_full, -np.inf, self.gains)
+
+    def best(self) -> list[int] | None:
+        """The columns after the best addition, drop or swap, if any pays."""
+        selector, columns, roots = self.selector, self.columns, self.fit.normal.inverse_root
+        # Dropping a column frees the one direction in which it differs from the others.
+        freed = roots / np.linalg.norm(roots, axis=1, keepdims=True)
+        lost = freed @ (roots.T @ selector.moments[columns])
+        refunds = np.where([column in selector.keep for column in columns], -np.inf, selector.prices[columns])
+        adds, drops = self.adds(), self._gain(self.loss + lost**2) + refunds
+        # A swap fits no better than its addition alone, so few columns can beat the best simple move.
+        to_beat = max(adds.max(), drops.max(initial=0.0))
+        rivals = np.flatnonzero(self.gains + refunds.max(initial=-np.inf) >= to_beat)
+        along = freed @ self.shadows[:, rivals]
+        sizes, pulls = self.sizes[rivals] + along**2, self.pulls[rivals] + along * lost[:, None]
+        after = self.loss + lost[:, None] ** 2 - pulls**2 / np.maximum(sizes, TINY)
+        worth = np.full((len(columns) + 1, len(rivals) + 1), -np.inf)  # Each axis ends with "none".
+        worth[:-1, :-1] = self._gain(after) + refunds[:, None] - self.prices[rivals]
+        worth[:-1, :-1][self._is_wild(sizes, pulls, rivals)] = -np.inf
+        worth[:-1, -1], worth[-1, -1] = drops, adds.max()
+        drop, add = np.unravel_index(worth.argmax(), worth.shape)
+        if worth[drop, add] < 1e-6:
+            return None
+        added = [adds.argmax()] if drop == len(columns) else rivals[add : add + 1]
+        return [*columns[:drop], *columns[drop + 1 :], *map(int, added)]
+
+    def _gain(self, after: Array) -> Array:
+        return self.selector.judge.gain(self.loss, after, len(self.columns))
+
+    def _is_wild(self, sizes: Array, pulls: Array, added: Array | slice) -> Array:
+        """Whether each column would add nothing new, or take too large a coefficient."""
+        powers, largest = self.selector.offer.powers[added], self.selector.largest[added]
+        return (np.maximum(sizes, TINY) <= 1e-11 * powers) | (np.abs(pulls) > largest * np.maximum(sizes, TINY))
