@@ -41,7 +41,10 @@ class Candidate:
     @cached_property
     def problems(self) -> list[tuple[Array, Array]]:
         """Each row's table and rate, before whitening."""
-        return self.split(*self.tabulate(self.terms))
+        self.equations.work_out(self.terms, self.delay)  # Together, since terms share their factors.
+        rates = self.equations.rates(self.delay)[self._windows]
+        found = {i: table for rows in self._alike for table in [self._table(self.rows[rows[0]].terms)] for i in rows}
+        return [(found[i], rates[:, i]) for i in range(len(self.rows))]
 
     @cached_property
     def colours(self) -> Sequence[float]:
@@ -100,8 +103,14 @@ class Candidate:
         return self.equations.ages >= max(self.delay, self.lead)
 
     def tabulate(self, terms: Sequence[Term]) -> tuple[Array, Array]:
-        used = slice(None) if self.used.all() else self.used
-        return self.equations.table(terms, self.delay)[used], self.equations.rates(self.delay)[used]
+        return self._table(terms), self.equations.rates(self.delay)[self._windows]
+
+    def _table(self, terms: Sequence[Term]) -> Array:
+        return self.equations.table(terms, self.delay, self._windows)
+
+    @cached_property
+    def _windows(self) -> NDArray[np.bool_] | slice:
+        return slice(None) if self.used.all() else self.used
 
     @cached_property
     def judges(self) -> list[Judge]:
@@ -114,12 +123,6 @@ class Candidate:
             Judge(len(fit.rate), noise, resolution**2 * (fit.rate @ fit.rate) + TINY)
             for fit, noise in zip(self.fits, self.noise_losses, strict=True)
         ]
-
-    def split(self, table: Array, rates: Array) -> list[tuple[Array, Array]]:
-        column = {term: k for k, term in enumerate(self.terms)}
-        tables = [(rows, table[:, [column[term] for term in self.rows[rows[0]].terms]]) for rows in self._alike]
-        found = {i: own for rows, own in tables for i in rows}
-        return [(found[i], rates[:, i]) for i in range(len(self.rows))]
 
     def nearby(self, **changes: object) -> "Candidate":
         """A small change, whitened alike so that the losses compare."""

@@ -18,6 +18,7 @@ from adpkit._native.function import Function
 
 BLOCK_ROWS = 4096
 TERMS_AT_ONCE = 128
+_ALL = slice(None)
 ROUNDS = 20  # At most, of correcting the rates and fitting them again.
 
 
@@ -90,15 +91,20 @@ class Equations:
         """What ``compute`` gives for each block and its states, end to end."""
         return np.concatenate([compute(block, x) for block, x in self.blocks])
 
-    def table(self, terms: Sequence[Term], delay: float) -> Array:
-        """The terms' means, ``(windows, terms)``."""
+    def table(self, terms: Sequence[Term], delay: float, windows: Array | slice = _ALL) -> Array:
+        """The terms' means, ``(windows, terms)``, a term at a time in memory."""
+        table = np.array(self.work_out(terms, delay)).reshape(len(terms), len(self))
+        return (table[:, windows] if isinstance(windows, slice) else table.compress(windows, axis=1)).T
+
+    def work_out(self, terms: Sequence[Term], delay: float) -> list[Array]:
+        """Each term's means, which are kept."""
         keys = [(term, None if term.input is None else delay) for term in terms]
         missing = [key for key in keys if key not in self.memo]
         for start in range(0, len(missing), TERMS_AT_ONCE):
             group = missing[start : start + TERMS_AT_ONCE]
             means = self.joined(partial(_means, [term for term, _ in group], delay))
             self.memo.update(zip(group, np.ascontiguousarray(means.T), strict=True))
-        return np.array([self.memo[key] for key in keys]).reshape(len(keys), len(self)).T
+        return [self.memo[key] for key in keys]
 
     def measured_rates(self) -> Array:
         """``(windows, fitted states)``."""

@@ -48,7 +48,12 @@ class Selector:
         """
         base = list(range(self.base))
         grown, dense = self._grown(base), self._best_family(families)
-        if dense and dense[1] > self._merit(grown) + DECISIVE and len(grown) > self.base + MOST_ADDED // 2:
+        lead = dense[1] - self._merit(grown) if dense else 0.0
+        has_won_before = any(
+            len(hint) > len(base) + 2 * MOST_ADDED for hint in hints
+        )  # Only a large family is so long.
+        is_decisive = lead > DECISIVE and len(grown) > self.base + MOST_ADDED // 2
+        if dense and (is_decisive or (has_won_before and lead > HOPELESS)):
             return dense[0]
         starts = [
             grown,
