@@ -17,6 +17,7 @@ from adpkit._model.dynamics import ErrorDynamics
 from adpkit._model.plant import Plant
 from adpkit._model.problem import Problem
 
+REACH = "Reach"
 # Times the log's own extent, in the state that it covers best. A fit that already bends there carries less far,
 # and so does a log that has swept its range only a few times.
 _FURTHEST_IF_LINEAR, _FURTHEST, _FURTHEST_BY_SWEEP = 4.0, 3.0, 0.4
@@ -38,16 +39,16 @@ def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visite
     detail = f"The starts lie up to {reach.max():.2g} times as far out as the log went"
     is_loose = is_brief and error > _MISFIT_IF_BRIEF
     if not is_loose and (excess <= 1 or reach.max() <= 1):
-        return Check("Reach", True, f"{detail}.")
+        return Check(REACH, True, f"{detail}.")
     if unseen.min() <= 1 and all(_calms_itself(model, problem, np.ptp(fit.t), is_brief) for model in models):
-        return Check("Reach", True, f"{detail}, on a plant that comes to rest by itself.")
+        return Check(REACH, True, f"{detail}, on a plant that comes to rest by itself.")
     remedy = "Record a longer log, which crosses the region many times"
     if is_loose:
         detail = f"The log sweeps its range under {_FEWEST_SWEEPS} times, and its fit leaves {error:.0%} unexplained."
     else:
         detail += f", further than {'so brief a log' if is_brief else 'its fit'} can speak for."
         remedy += f", or shrink the region to under {0.8 / excess:.0%} of its size"
-    return Check("Reach", False, detail, Reason.UNCERTAIN_MODEL, f"{remedy}.")
+    return Check(REACH, False, detail, Reason.UNCERTAIN_MODEL, f"{remedy}.")
 
 
 def _sweeps(visited: Array) -> int:

@@ -17,6 +17,7 @@ from adpkit._errors import LearningError, Reason
 from adpkit._model.greedy import clip
 from adpkit._model.plant import Plant
 from adpkit._native.function import Function
+from adpkit._verify.reach import REACH
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
@@ -41,21 +42,24 @@ def first_that_passes(
         except LearningError as refusal:
             refusals.append(refusal)
             reports.append(refusal.partial["report"])
-        if refusals[0].reason not in _CURABLE or reports[0].failures[0].name == "Reach":
+        if refusals[0].reason not in _CURABLE or reports[0].failures[0].name == REACH:
             break
     raise refusals[0]
 
 
 def ever_more_cautious(
-    design: Callable[[Plant], Controller],
+    design: Callable[[Plant, int], Controller],
     plant: Plant,
     tuning: Tuning,
     asked_integral: bool | None,
     reports: Sequence[Report],
 ) -> Iterator[tuple[Controller, Tuning, str]]:
-    """Each design to try, with its loop's tuning and what sets it apart from the first."""
+    """Each design to try, with its loop's tuning and what sets it apart from the first.
+
+    ``design`` takes a model, and the number of a set of starts to tune on.
+    """
     model = design_model(plant)
-    yield (designed := design(model)), tuning, ""
+    yield (designed := design(model, 0)), tuning, ""
     problem = designed.problem
     # A quicker observer lets more noise through, and wins back the margins of the policy itself.
     tuning = replace(tuning, integral_speed=0.25, noise_budget=10 * tuning.noise_budget)
@@ -73,16 +77,16 @@ def ever_more_cautious(
 
     if linear:
         yield named(_giving_way(designed, linear, ca.mmax, _OUTSIDE), "LQR's policy outside the region")
-    if (
-        reports[0].failures[0].name in ("Settling", "Other models")
-        and reports[0].figures["passing_share"] >= _NEAR_MISS
-    ):
+    if is_near := _NEAR_MISS <= reports[0].figures["passing_share"] < 1:
         yield named(
             _giving_way(designed, _firmer(designed), ca.mmax, _EDGE), "twice the feedback near the region's edge"
         )
     with suppress(LearningError):  # Another model may have no stabilising design at all.
+        # Where it fails on its own model, the descent may have ended in a poor local optimum.
+        for attempt in range(_REDESIGNS * (is_near and "failed_on" not in reports[0].evidence)):
+            yield named(design(model, 1 + attempt), "a policy tuned on other starts")
         for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
-            policy = design(_level_with(design_model(other), model, problem.target))
+            policy = design(_level_with(design_model(other), model, problem.target), 0)
             yield named(policy, "a policy designed for one of the other models that the log allows")
     if linear:
         policy = _giving_way(designed, linear, lambda squares: ca.sum1(squares) / problem.n, _EDGE)

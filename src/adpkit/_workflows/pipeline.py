@@ -27,6 +27,7 @@ from adpkit._threads import one_blas_thread
 from adpkit._workflows.fallbacks import ever_more_cautious, first_that_passes
 
 _DELAY_PERIODS = 50  # At most, where the period is ours to choose.
+_SEEDS_APART = 1000  # A design also draws on the few seeds after its own.
 
 
 def problem_for(logs: Sequence[Log], problem: Problem) -> Problem:
@@ -43,8 +44,8 @@ def checked_controller(plant: Plant, problem: Problem, value_basis: Any, initial
     resolved, notes = resolve_target(plant, problem, fitted=bool(fit), near=fit.visited.mean(0) if fit else None)
     resolved = resolved.replace(integral=wants_integral(problem, bool(fit)), dt=_period(model, resolved))
 
-    def design(model: Plant) -> Controller:
-        return hjb.design(model, resolved, value_basis=value_basis, initial=initial, seed=seed)
+    def design(model: Plant, attempt: int) -> Controller:
+        return hjb.design(model, resolved, value_basis=value_basis, initial=initial, seed=seed + _SEEDS_APART * attempt)
 
     def loops(reports: Sequence[Report]) -> Iterator[tuple[Controller, str]]:
         designs = ever_more_cautious(design, plant, tuning_for(plant, problem), problem.integral, reports)

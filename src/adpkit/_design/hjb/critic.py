@@ -13,7 +13,7 @@ from adpkit._design.hjb.task import Task, evaluate
 from adpkit._design.lqr import linear_equations
 from adpkit._model.bases import as_text
 
-_ROUNDS, _TERMS_A_ROUND, _SAMPLES = 6, 50, 4000
+_TERMS_BY_ROUND, _SAMPLES = (50, 100, 125, 125), 4000
 _ACCURATE = 4e-3  # Root mean square, relative. Each further round of terms must be needed that much more.
 _LEAST = 0.01  # Of e' P e: the floor that keeps the value positive where no run has been.
 
@@ -45,13 +45,13 @@ def fit_critic(trial: Trial, seed: int) -> tuple[ca.SX, Sparse]:
 
     polynomial, final = Sparse(1, law.variables.count), trial.policy.variables_at(ends)
     growth = Growth(law.variables.orders, 0 if task.keeps_error and task.problem.discount else 2)
-    for turn in range(_ROUNDS):
+    for turn, most in enumerate(_TERMS_BY_ROUND):
         # A discounted run is cut short, so the value at its end is part of its cost.
         wishes = (beyond + task.keeps_error * faded * polynomial.at(final)) * trust
         fit = Fit(trust[None, None], wishes, variables).less(polynomial)
         if np.linalg.norm(fit.wishes) < _ACCURATE * max(turn, 1):
             break
-        polynomial = growth.grow(fit, polynomial, _TERMS_A_ROUND, (_ACCURATE / 20) ** 2)
+        polynomial = growth.grow(fit, polynomial, most, (_ACCURATE / 20) ** 2)
         polynomial = polynomial.moved(solve(*fit.normal(polynomial.terms)))
     value = task.quadratic + polynomial.expression(law.variables.clipped(ca.DM(trial.policy.bounds)))
     return ca.fmax(value, _LEAST * task.quadratic), polynomial
