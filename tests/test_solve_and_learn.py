@@ -105,6 +105,19 @@ def test_a_design_that_fails_gives_way_to_lqr_and_the_report_says_so(monkeypatch
     assert f"The first design was refused (does_not_settle), so this one has {change}." in str(controller.report)
 
 
+def test_a_design_that_nearly_settles_is_tuned_again_on_other_starts(monkeypatch):
+    design = hjb.design
+
+    def spoilt_at_first(*arguments, seed, **options):
+        sound, policy = design(*arguments, seed=seed, **options), Function.of(lambda x, *_: 5 * x**3 - 2 * x, 1, 1, 1)
+        return sound if seed else dataclasses.replace(sound, policy=policy, method="spoilt")
+
+    monkeypatch.setattr(hjb, "design", spoilt_at_first)
+    controller = adp.solve(lag(), LAG)
+    assert controller.K[0, 0] == pytest.approx(np.sqrt(11) - 1, rel=0.03)
+    assert "so this one has a policy tuned on other starts." in str(controller.report)
+
+
 def test_a_region_that_no_design_can_hold_is_refused_with_one_that_passes():
     unstable = adp.Plant(lambda x: x, lambda x: [[1]], states=1, inputs=1)
     with pytest.raises(adp.LearningError, match="does settle from") as refusal:

@@ -44,3 +44,14 @@ def test_shared_work_keeps_its_order_and_the_callers_error_state(work):
         results = list(shared_out(item, range(9), work))
     is_main = not work and threading.current_thread() is threading.main_thread()
     assert results == [(k, "ignore", is_main) for k in range(9)]
+
+
+def test_a_design_is_the_same_whether_or_not_its_work_is_shared(monkeypatch):
+    case = adp.benchmarks.converse(3, 2)
+    log, x = case.log(noise=0.001), np.array([0.3, -0.2, 0.4])
+    alone = adp.off_policy(log, case.problem)
+    monkeypatch.setattr("adpkit._threads._WORTH_SHARING", 0)
+    shared = adp.off_policy(log, case.problem)
+    assert shared(x) == pytest.approx(alone(x), rel=1e-5)
+    rates = [np.array([model.f(x) for model in design.plant.alternatives]) for design in (shared, alone)]
+    assert rates[0] == pytest.approx(rates[1], rel=1e-5)

@@ -167,3 +167,12 @@ def test_a_period_too_short_to_see_the_loop_settle_is_named_as_the_cause():
     plant = adp.Plant(lambda x: [x[0]], lambda x: [[1]], states=1, inputs=1)
     with pytest.raises(adp.LearningError, match="still on its way .* longer dt"):
         adp.solve(plant, adp.Problem(Q=1, R=1, region=[(-1, 1)], dt=1e-9))
+
+
+@pytest.mark.parametrize(
+    ("f", "verb"),
+    [(lambda x: np.sqrt(x + 2) - np.sqrt(2), "diverges, or runs to where f or g is undefined,"), (np.sin, "diverges")],
+)
+def test_a_run_that_may_have_left_the_model_is_not_said_simply_to_diverge(f, verb):
+    report = adp.verify(scalar_law(lambda x: x), scalar_plant(f))
+    assert report.failures[0].detail.startswith(f"The loop {verb} from")

@@ -58,8 +58,7 @@ class LoopGraph:
 
         def step(memory: ca.SX, y: ca.SX, xd: ca.SX, xd_dot: ca.SX, given: ca.SX) -> ca.SX:
             inner, phase = ca.vertsplit(memory, [0, own, len(initial)])
-            xd = ca.if_else(given[0], xd, problem.target if reference is None else phase)
-            xd_dot = ca.if_else(given[1], xd_dot, ca.densify(problem.target_rate(xd)))
+            xd, xd_dot = followed(problem, given, xd, xd_dot, problem.target if reference is None else phase)
             inner, u = ca.vertsplit(body.step(inner, y, xd, xd_dot), [0, own, own + m])
             result = ca.vertcat(inner, phase if reference is None else reference.advance(phase, dt), u)
             overflow = ca.if_else(_finite(result), int(Status.OK), int(Status.OVERFLOW))
@@ -71,6 +70,12 @@ class LoopGraph:
 
     def stepper(self, columns: int) -> "Stepper":
         return Stepper(self.step.kernel.routine(columns), self.memory, self.step.sizes[1])
+
+
+def followed(problem: Problem, given: ca.SX, xd: ca.SX, xd_dot: ca.SX, own: Any) -> tuple[ca.SX, ca.SX]:
+    """The target and its rate: the caller's where they are ``given``, and otherwise the problem's ``own``."""
+    xd = ca.if_else(given[0], xd, own)
+    return xd, ca.if_else(given[1], xd_dot, ca.densify(problem.target_rate(xd)))
 
 
 def _finite(values: ca.SX) -> ca.SX:

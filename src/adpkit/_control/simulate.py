@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -22,6 +21,7 @@ from adpkit._model.signals import check_signals
 from adpkit._model.target import resolve_target
 from adpkit._plots.series import draw_series
 from adpkit._progress import progress
+from adpkit._threads import shared_out
 
 MAX_STEPS = 10**9
 MAX_KEPT_VALUES = 5 * 10**8
@@ -168,14 +168,15 @@ def simulate(
         groups[first].advance_into(table[step // every :], first, min(chunk, steps - step), every, *schedules)
         tick()
 
-    threads = _threads(world, runnable, len(firsts))
-    with progress("Simulating", len(firsts) * -(-steps // chunk)) as tick, ThreadPoolExecutor(threads) as pool:
-        for wave in range(0, len(firsts), threads * _GROUPS_A_THREAD):
-            groups = {first: begin(first) for first in firsts[wave : wave + threads * _GROUPS_A_THREAD]}
+    work = _work(world, runnable, len(firsts))
+    at_once = _GROUPS_A_THREAD * ((os.cpu_count() or 1) if work else 1)
+    with progress("Simulating", len(firsts) * -(-steps // chunk)) as tick:
+        for wave in range(0, len(firsts), at_once):
+            groups = {first: begin(first) for first in firsts[wave : wave + at_once]}
             if not wave:
                 table, shapes = groups[0].new_table(len(kept), len(starts)), groups[0].stepper.signals
             for step in range(0, steps, chunk):
-                list((pool.map if threads > 1 else map)(partial(advance, step), groups))
+                list(shared_out(partial(advance, step), groups, work))
             for first, runs in groups.items():
                 runs.finish(table, first)
     record = Record.split(table.reshape(len(kept), *x0.shape[:-1], -1), n, m, keeps_targets)
@@ -190,12 +191,11 @@ def _world(plant: Plant, problem: Problem, moving: bool, scheduled: bool, built_
     return World(plant, problem, moving=moving, scheduled=scheduled)
 
 
-def _threads(world: World, runnable: Runnable, groups: int) -> int:
-    """Compiled runs share the cores. A user's Python function is only ever called from the user's thread."""
+def _work(world: World, runnable: Runnable, groups: int) -> float:
+    """Compiled runs always share the cores. A user's Python function is only ever called from the user's thread."""
     if groups == 1 or not isinstance(runnable, Controller):
-        return 1
-    calls_python = world.kernel.calls_python or runnable.loop.step.kernel.calls_python
-    return 1 if calls_python else min(groups, os.cpu_count() or 1)
+        return 0
+    return 0 if world.kernel.calls_python or runnable.loop.step.kernel.calls_python else np.inf
 
 
 def _still_targets(target: Array, x: Array) -> Array:

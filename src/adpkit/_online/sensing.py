@@ -10,7 +10,7 @@ import casadi as ca
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._control.loop import Status
+from adpkit._control.loop import Status, followed
 from adpkit._logs.windows import Windows, bump, step_means
 from adpkit._model.greedy import clip
 from adpkit._native.function import Function
@@ -50,8 +50,7 @@ class Sensing:
             self.carried, [0, n, n + m, 2 * n + m, len(self.first)]
         )
         self.x, xd, xd_dot, given = self.arguments
-        self.xd = ca.if_else(given[0], xd, self._phase)
-        self.xd_dot = ca.if_else(given[1], xd_dot, ca.densify(problem.target_rate(self.xd)))
+        self.xd, self.xd_dot = followed(problem, given, xd, xd_dot, self._phase)
 
     def outputs(self, policy: ca.SX, ready: ca.SX, extras: list[ca.SX], probe: ca.SX | float = 0.0) -> list[ca.SX]:
         """``[u, status, carried, row, extras]``, for `sense`. Until it is ``ready``, ``initial`` is in charge."""

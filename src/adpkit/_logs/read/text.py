@@ -30,6 +30,7 @@ BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 17
 _FIRST_BLOCK = 1 << 13  # Read row by row, to learn the decimal mark.
 _PART = 1 << 16
+_THREAD_BYTES = 1 << 18
 _SEPARATORS = ";\t,| "
 _SPACED_NAME = re.compile(r'"([^"]*)"|(\S+(?:\s+\[[^\]]*\]|\s+\([^)]*\))?)')
 _SPACED_STAMP = re.compile(r"(?<=[-/.]\d\d)[ \t]+(?=\d\d?:\d\d)|(?<=[-/.]\d{4})[ \t]+(?=\d\d?:\d\d)")
@@ -68,7 +69,7 @@ class TextTable(Sheet):
             whole, end, last = text.rpartition("\n") if not text.endswith("\n") else (text, "", "")
             whole, last = whole + end, last.rstrip("\0\x1a")  # What a loss of power or an old editor leaves.
             recent = (recent + whole[-_FIRST_BLOCK:])[-_FIRST_BLOCK:]
-            count = whole.count("\n")
+            count = int(np.count_nonzero(np.frombuffer(whole.encode(), np.uint8) == ord("\n")))  # Quicker than `count`.
             if last.strip() and self._is_cut(last, recent.split("\n")[1:-1]):
                 self.notes.append(f"{self.place(line + count)} is cut off, and was left out.")
             elif last:
@@ -146,13 +147,13 @@ class TextTable(Sheet):
             return None
         number = pa.float64() if self.numbers.decimal else pa.int64()
         kinds = {str(i): number if is_number(self.layout.sample[i]) else pa.string() for i in columns}
-        data = text.encode()
+        # Arrow's threads get a buffer of its own, since they may let go of it while Python is shutting down.
+        data = pa.array([text], pa.large_string()).buffers()[2]
+        share = data.size + 1 if '"' in text else _THREAD_BYTES  # A cell in quotes may span lines.
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=[str(i) for i in range(self.layout.width)], use_threads=False, block_size=len(data) + 1
-                ),
+                pyarrow.csv.ReadOptions(column_names=[str(i) for i in range(self.layout.width)], block_size=share),
                 pyarrow.csv.ParseOptions(delimiter=self.separator),
                 pyarrow.csv.ConvertOptions(
                     column_types=kinds,
