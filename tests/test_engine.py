@@ -172,3 +172,21 @@ def test_a_family_multiplies_its_first_output_by_each_members_matrix(columns):
         family.routine(columns, np.array([rate]), matrix).bind(np.empty(0), points, out, columns)()
         terms = np.vstack([np.ones(columns), points, np.sin(rate * points[0])])
         np.testing.assert_allclose(out, np.vstack([matrix @ terms, 3 * points[1]]), atol=1e-13)
+
+
+@pytest.mark.parametrize("divisor", [0.3, 5, 10, 49])
+def test_many_points_at_once_divide_exactly(divisor):
+    edge = trace(lambda x: [np.sqrt(1 - x[0] / divisor), np.floor(x[0] / divisor)], [1], (2,), "f")
+    assert edge(np.full((16, 1), divisor)).tolist() == [[0, 1]] * 16
+
+
+def test_a_function_that_calls_python_is_differentiated_in_reverse():
+    product = trace(lambda x: [np.frombuffer(x.tobytes()).prod(), x[1]], [2], (2,), "f")
+    x = ca.SX.sym("x", 2)
+    pull = ca.Function("pull", [x], [ca.jtimes(product(x), x, ca.SX([1, 10]), True)])
+    assert product.untraced and pull([2, 3]).full().ravel() == pytest.approx([3, 12])
+
+
+def test_an_endless_slope_leaves_the_others_in_its_row():
+    slope = trace(lambda x: [np.sqrt(x[0]) + 2 * x[1]], [2], (1,), "f").slope_at(np.zeros(2))
+    assert slope.tolist() == [[np.inf, 2]]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import interp1d
 
 import adpkit as adp
 from adpkit._native.function import Function
@@ -176,3 +177,11 @@ def test_a_period_too_short_to_see_the_loop_settle_is_named_as_the_cause():
 def test_a_run_that_may_have_left_the_model_is_not_said_simply_to_diverge(f, verb):
     report = adp.verify(scalar_law(lambda x: x), scalar_plant(f))
     assert report.failures[0].detail.startswith(f"The loop {verb} from")
+
+
+def test_a_table_is_never_asked_for_a_state_that_no_run_reached():
+    table = interp1d([-3, 3], [3, -3])  # It raises outside its range.
+    plant = adp.Plant(lambda x: [table(x[0])[()], x[1]], lambda x: [0, 1], states=2, inputs=1)
+    problem = adp.Problem(Q=1, R=1, region=[(-1, 1)] * 2, dt=0.1)
+    report = adp.verify(adp.Controller.from_function(lambda x: 0.0, problem, inputs=1), plant)
+    assert plant.f.untraced and report.failures[0].detail.startswith("The loop diverges from")

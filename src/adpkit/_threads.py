@@ -7,7 +7,7 @@ is held to one thread while adpkit works, and large jobs are shared among Python
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -61,8 +61,9 @@ def shared_out(function: Callable[[_Item], _Result], items: Iterable[_Item], wor
 
 @contextmanager
 def meanwhile(task: Callable[[], object], work: float) -> Iterator[None]:
-    """Get ahead with a ``task`` that keeps its own result, if it takes enough ``work``. It ends with the block."""
-    with ThreadPoolExecutor(1) as pool:
-        if is_worth_sharing(work):
-            pool.submit(copy_context().run, task)  # An error is raised again where the result is asked for.
-        yield
+    """Get ahead with a ``task`` that keeps its own result, if it takes enough ``work``. Errors do not wait."""
+    pool = ThreadPoolExecutor(1)
+    running = [pool.submit(copy_context().run, task)] if is_worth_sharing(work) else []
+    pool.shutdown(wait=False)
+    yield
+    wait(running)  # An error of the task's is raised again where its result is asked for.

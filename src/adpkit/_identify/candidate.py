@@ -43,7 +43,9 @@ class Candidate:
         """Each row's table and rate, before whitening."""
         self.equations.work_out(self.terms, self.delay)  # Together, since terms share their factors.
         rates = self.equations.rates(self.delay)[self._windows]
-        found = {i: table for rows in self._alike for table in [self._table(self.rows[rows[0]].terms)] for i in rows}
+        found: dict[int, Array] = {}
+        for rows in self._alike:
+            found |= dict.fromkeys(rows, self._table(self.rows[rows[0]].terms))
         return [(found[i], rates[:, i]) for i in range(len(self.rows))]
 
     @cached_property

@@ -114,14 +114,13 @@ def library(survey: Survey, inputs: Sequence[int], shapes: Sequence[Factor], of_
                 Term(a + b) for a, b in pairs if a[0].index_ != b[0].index_ and _sweep(survey, b[0]) > FULL_SWEEP
             ]
             kinds.append((products, extra + SHAPE_PRICE))
-    # Nothing that bends like a cubic is cheaper than one, so a sine is chosen only where it does better.
-    return {
-        term: price + _harmonic_price(term)
-        for terms, extra in kinds
-        if 0 < len(terms) <= MOST_TERMS_OF_A_KIND and (of_drift or terms[0].input is not None)
-        for price in [NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra]
-        for term in terms
-    }
+    prices: dict[Term, float] = {}
+    for terms, extra in kinds:
+        if 0 < len(terms) <= MOST_TERMS_OF_A_KIND and (of_drift or terms[0].input is not None):
+            # Nothing that bends like a cubic is cheaper than one, so a sine is chosen only where it does better.
+            price = NONLINEAR_PRICE + 2 * np.log(max(len(terms), len(cubics) * bool(extra))) + extra
+            prices |= {term: price + _harmonic_price(term) for term in terms}
+    return prices
 
 
 def _sweep(survey: Survey, wave: Factor) -> float:

@@ -49,9 +49,8 @@ class Selector:
         base = list(range(self.base))
         grown, dense = self._grown(base), self._best_family(families)
         lead = dense[1] - self._merit(grown) if dense else 0.0
-        has_won_before = any(
-            len(hint) > len(base) + 2 * MOST_ADDED for hint in hints
-        )  # Only a large family is so long.
+        # Only the choice of a large family is so long.
+        has_won_before = any(len(hint) > len(base) + 2 * MOST_ADDED for hint in hints)
         is_decisive = lead > DECISIVE and len(grown) > self.base + MOST_ADDED // 2
         if dense and (is_decisive or (has_won_before and lead > HOPELESS)):
             return dense[0]

@@ -90,11 +90,18 @@ class Callback(ca.Callback):
         return True
 
     def get_forward(self, count: int, name: str, *names_and_options: Any) -> ca.Function:
+        return self._derivative(False, count, name, *names_and_options)
+
+    def has_reverse(self, count: int) -> bool:
+        return True
+
+    def get_reverse(self, count: int, name: str, *names_and_options: Any) -> ca.Function:
+        return self._derivative(True, count, name, *names_and_options)
+
+    def _derivative(self, is_reverse: bool, count: int, name: str, *names_and_options: Any) -> ca.Function:
         size_in, size_out = self.sizes
-        point, value, seeds = (
-            ca.SX.sym("x", size_in),
-            ca.SX.sym("y", size_out),
-            ca.SX.sym("d", size_in, count),
-        )
-        slopes = ca.reshape(self._jacobian(point), size_out, size_in) @ seeds
-        return ca.Function(name, [point, value, seeds], [slopes], *names_and_options)
+        point, value = ca.SX.sym("x", size_in), ca.SX.sym("y", size_out)
+        jacobian = ca.reshape(self._jacobian(point), size_out, size_in)
+        matrix = jacobian.T if is_reverse else jacobian
+        seeds = ca.SX.sym("d", matrix.size2(), count)
+        return ca.Function(name, [point, value, seeds], [matrix @ seeds], *names_and_options)

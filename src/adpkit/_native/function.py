@@ -55,7 +55,8 @@ class Function:
 
     def slope_at(self, point: Array) -> Array:
         """The Jacobian of a vector function of one vector. One direction is differentiated, and run for each."""
-        return self.graph.forward(1)(point, 0, np.eye(len(point))).full()
+        slope = self.graph.forward(1)(point, 0, np.eye(len(point))).full()
+        return slope if np.isfinite(slope).all() else self.jacobian().once(point)  # One endless slope spoils its row.
 
     @cached_property
     def kernel(self) -> Kernel:

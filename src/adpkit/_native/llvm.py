@@ -167,8 +167,6 @@ class _Lowering:
             varying.append(is_point or any(varying[operand] for operand in node.operands))
             if node.operation == "add" and varying[index]:
                 self._add(index, node)
-            elif node.operation == "div" and lanes > 1 and varying[index] and not varying[node.operands[1]]:
-                self._scale(index, *node.operands)
             elif node.operands:
                 self._compute(self.body if varying[index] else self.entry, index, node)
             for row in rows.get(index, ()):
@@ -215,11 +213,6 @@ class _Lowering:
             self.partial_sums[index] = sums
         else:
             self.body.values[index] = functools.reduce(add, sums)
-
-    def _scale(self, index: int, dividend: int, divisor: int) -> None:
-        """Division is slow, so a divisor that every point shares is inverted once."""
-        inverse = self.body.spread(self.entry.apply("inv", self._value(self.entry, divisor)))
-        self.body.values[index] = self.body.apply("mul", self._value(self.body, dividend), inverse)
 
     def _compute(self, block: _Block, index: int, node: Node) -> None:
         if node.operation == "result":

@@ -19,7 +19,7 @@ from adpkit._verify.trial import MOST_STEPS, Starts, Trial, begin, run_trial
 from adpkit._verify.worlds import Worlds
 
 _STARTS, _STARTS_ON_OTHERS, _TARGETS = 63, 19, 8
-_AROUND = 5  # Times the starts.
+_AHEAD = 2  # Times the last error that a lost run recorded.
 _SHARES = (1.0, 0.7, 0.5, 0.3, 0.1, 0.03)
 # Offsets as shares of the region: where no input can hold the target, and where a fitted model meets a
 # moving target, which no loop follows exactly.
@@ -97,7 +97,7 @@ class Settling:
     def _fault(self, trial: Trial) -> str | None:
         if not trial.settled.all():
             worst = np.argmax(trial.diverged) if trial.diverged.any() else np.argmin(trial.settled)
-            verb = self._way_of_failing() if trial.diverged.any() else "does not settle"
+            verb = self._way_of_failing(trial) if trial.diverged.any() else "does not settle"
             count = trial.diverged.sum() or (~trial.settled).sum()
             return (
                 f"{verb} from {count} of {len(trial.settled)} starts, such as e = {_text(trial.starts.errors[worst])}"
@@ -114,11 +114,14 @@ class Settling:
             f"{trial.offset[i] / scale[i]:.1%} of the region"
         )
 
-    def _way_of_failing(self) -> str:
+    def _way_of_failing(self, trial: Trial) -> str:
         """A run also ends where the model is undefined, as a tank's outflow is below empty."""
-        problem = self.controller.problem
-        around = problem.target + _AROUND * np.vstack([self.starts.errors, -self.starts.errors])
-        has_edge = any(np.isnan(part.graph(around.T).full()).any() for part in (self.plant.f, self.plant.g))
+        plant, lost = trial.runs.world.plant, np.flatnonzero(trial.diverged)
+        last = np.isfinite(trial.record.x[:, lost]).all(2).sum(0) - 1
+        x, xd = trial.record.x[last, lost], trial.record.xd[last, lost]
+        ahead = (xd + _AHEAD * (x - xd))[last >= 0]
+        parts = [part for part in (plant.f, plant.g) if len(ahead) and not part.untraced]  # Python's might raise there.
+        has_edge = any(np.isnan(part.graph(ahead.T).full()).any() for part in parts)
         return "diverges, or runs to where f or g is undefined," if has_edge else "diverges"
 
     def _allowed_offset(self, model: Plant) -> float:

@@ -77,14 +77,16 @@ def ever_more_cautious(
 
     if linear:
         yield named(_giving_way(designed, linear, ca.mmax, _OUTSIDE), "LQR's policy outside the region")
-    if is_near := _NEAR_MISS <= reports[0].figures["passing_share"] < 1:
+    if _NEAR_MISS <= reports[0].figures["passing_share"] < 1:
         yield named(
             _giving_way(designed, _firmer(designed), ca.mmax, _EDGE), "twice the feedback near the region's edge"
         )
-    with suppress(LearningError):  # Another model may have no stabilising design at all.
         # Where it fails on its own model, the descent may have ended in a poor local optimum.
-        for attempt in range(_REDESIGNS * (is_near and "failed_on" not in reports[0].evidence)):
-            yield named(design(model, 1 + attempt), "a policy tuned on other starts")
+        if designed.method != "LQR" and "failed_on" not in reports[0].evidence:
+            with suppress(LearningError):
+                for attempt in range(1, 1 + _REDESIGNS):
+                    yield named(design(model, attempt), "a policy tuned on other starts")
+    with suppress(LearningError):  # Another model may have no stabilising design at all.
         for other in islice(_nearly_passed(plant, reports), _REDESIGNS * problem.is_fixed):
             policy = design(_level_with(design_model(other), model, problem.target), 0)
             yield named(policy, "a policy designed for one of the other models that the log allows")

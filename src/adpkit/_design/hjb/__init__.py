@@ -56,7 +56,7 @@ def _is_worth_holding(task: Task) -> bool:
     dt = task.problem.dt
     if dt is None:
         return False
-    is_cheap = task.problem.reference is None and task.time_constant < _FEW_PERIODS * dt
+    is_cheap = task.problem.reference is None and task.time_constant < _FEW_PERIODS * dt and not task.untraced
     return (is_cheap or dt * np.abs(task.poles).max() > _COARSE) and steps_in_a_period(task) <= _FEW_STEPS
 
 

@@ -18,6 +18,8 @@ from adpkit._design.off_policy.pieces import Piece
 from adpkit._design.off_policy.terms import Bases
 from adpkit._threads import is_worth_sharing, shared_out
 
+Rows = Array | slice  # Some by number, or ALL.
+ALL = slice(None)
 _NEAREST = 0.2  # Closer to the target than this, a window gains little more weight.
 _ROUNDING = 1e-12
 _BLOCKS = 4  # Of rows, for as many cores.
@@ -87,10 +89,10 @@ class Equations:
         cost = self.mean(cost[:, None] for cost in self.costs(policy))[:, 0]
         return np.vstack([k - piece.mu for piece, k in zip(self.pieces, policy, strict=True)]), cost
 
-    def actor_times(self, inputs: Array, rows: Array | None = None) -> Array:
+    def actor_times(self, inputs: Array, rows: Rows = ALL) -> Array:
         """The means of each input times each of the actor's terms, with no table of those products at the nodes."""
         m = self.task.m
-        own = self._for_each_input if rows is None else self._averager[np.repeat(rows, m)]
+        own = self._for_each_input if isinstance(rows, slice) else self._averager[np.repeat(rows, m)]
         weights = own.data * inputs[own.indices, np.repeat(np.arange(own.shape[0]) % m, np.diff(own.indptr))]
         return (csr_array((weights, own.indices, own.indptr), own.shape) @ self.actor).reshape(own.shape[0] // m, -1)
 
@@ -115,15 +117,12 @@ class Equations:
         """
         logged, q = np.vstack([piece.mu for piece in self.pieces]), self.mean(p.q[:, None] for p in self.pieces)
 
-        def sums(rows: Array | None) -> tuple[Array, Array, Array]:
-            own = slice(None) if rows is None else rows
-            means = np.hstack([self.level[own], self.actor_times(logged, rows), q[own]])
-            return means, means.T @ means, means.T @ self.rate[own]
+        def sums(rows: Rows) -> tuple[Array, Array, Array]:
+            means = np.hstack([self.level[rows], self.actor_times(logged, rows), q[rows]])
+            return means, means.T @ means, means.T @ self.rate[rows]
 
         work = len(q) * self.bases.unknowns**2 / _BLOCKS
-        blocks: Sequence[Array | None] = (
-            np.array_split(np.arange(len(q)), _BLOCKS) if is_worth_sharing(work) else [None]
-        )
+        blocks: Sequence[Rows] = np.array_split(np.arange(len(q)), _BLOCKS) if is_worth_sharing(work) else [ALL]
         means, *parts = zip(*shared_out(sums, blocks, work), strict=True)
         gram, moment = (reduce(np.add, part) for part in parts)
         size = np.sqrt(gram.diagonal())[:, None] + np.finfo(float).tiny

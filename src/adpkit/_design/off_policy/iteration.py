@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from adpkit._arrays import Array
-from adpkit._design.off_policy.equations import Equations
+from adpkit._design.off_policy.equations import ALL, Equations, Rows
 from adpkit._design.off_policy.terms import Bases
 from adpkit._errors import LearningError, Reason
 from adpkit._threads import is_worth_sharing, shared_out
@@ -80,8 +80,9 @@ class Step:
         self._rate, self._instrument = (r - pull * equations.level for r in (equations.rate, equations.explained_rate))
         self._work = len(cost) * len(now.weights) ** 2 / _FOLDS
         # Large sums are taken by folds, on every core; they are needed for the last step in any case.
+        # Then the actor's columns are made a fold at a time too, and never held whole.
         self._actor = None if is_worth_sharing(self._work) else equations.actor_times(self._inputs)
-        parts = self._parts if self._actor is None else [self._sums(slice(None))]
+        parts = self._parts if self._actor is None else [self._sums(ALL)]
         self.gram, self.moment = (reduce(np.add, part) for part in zip(*parts, strict=True))
         self.scatter = rms(self.residual) ** 2
 
@@ -115,7 +116,7 @@ class Step:
         draws = np.sqrt(self.scatter * ridge) * rng.normal(size=jackknife.shape)
         return held_out, jackknife + solve_scaled(self.gram, ridge, draws)
 
-    def _sums(self, rows: Any) -> tuple[Array, Array]:
+    def _sums(self, rows: Rows) -> tuple[Array, Array]:
         """The instruments times the columns and the residual. The actor's columns are their own instruments."""
         actor = self.equations.actor_times(self._inputs, rows) if self._actor is None else self._actor[rows]
         rate, instrument = self._rate[rows], self._instrument[rows].T

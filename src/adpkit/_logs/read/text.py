@@ -108,8 +108,11 @@ class TextTable(Sheet):
     def _lines(self, file: TextIO) -> Iterator[str]:
         while line := file.readline(MAX_LINE):
             if len(line) == MAX_LINE:
-                raise InputError(f"{self.path} has a line of over {MAX_LINE:,} characters. Save one sample to a line.")
+                raise self._long_line()
             yield line
+
+    def _long_line(self) -> InputError:
+        return InputError(f"{self.path} has a line of over {MAX_LINE:,} characters. Save one sample to a line.")
 
     def _pieces(self) -> Iterator[str]:
         """The data, cut at line ends outside quotes."""
@@ -137,6 +140,8 @@ class TextTable(Sheet):
                 yield line, cells
                 line = first_line + reader.line_num
         except csv.Error as error:
+            if len(lines[line - first_line]) >= MAX_LINE:
+                raise self._long_line() from None
             raise InputError(f"{self.place(line)}: a quote is out of place ({error}). Close or remove it.") from None
 
     def _regular(self, text: str, lines: range, columns: list[int]) -> Block | None:

@@ -187,13 +187,13 @@ class PublishedLaw(Law):
         now = [self._identifier_speed(sensing.x), of_point(sensing.x - sensing.xd, sensing.xd)]
         sensed = sensing.outputs(self.policy(sensing.x, sensing.xd, sensing.xd_dot), self.shared["ready"], now)
         omega, change, gradient = (ca.SX.sym(name, len(self.value.names)) for name in ("omega", "change", "gradient"))
-        pushes = ca.SX.sym("pushes", acting.nnz())
+        pushes, share = ca.SX.sym("pushes", acting.nnz()), ca.SX.sym("share")
         theta, estimate = ca.SX.sym("theta", len(self.drift.names), n), ca.SX.sym("estimate", n)
         return {
             "sense": Kernel(sensing.arguments, sensed, shared),
             "bellman": Kernel([weight, *features, e, xd], [weight, rest], shared),
             "normalise": self._sums(acting),
-            "move": Kernel([omega, weight], [], [change], [weight * ca.dot(change, omega) ** 2]),
+            "move": Kernel([omega, share], [], [change], [share * ca.dot(change, omega) ** 2]),
             "adapt": Kernel(
                 [gradient, pushes, omega], self._adaptation(gradient, ca.SX(acting, pushes), omega), shared
             ),
