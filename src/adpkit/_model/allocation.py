@@ -22,7 +22,9 @@ def allocate(gain: ca.SX, wanted: ca.SX, limits: Array) -> ca.SX:
     spare = len(columns) - len(rows)
     if spare <= 0 or ca.sprank(gain) < len(rows):
         gram = gain.T @ gain
-        return solve_definite(gram + (_RIDGE * ca.trace(gram) + _TINY) * ca.SX.eye(len(limits)), gain.T @ wanted)
+        gram += (_RIDGE * ca.trace(gram) + _TINY) * ca.SX.eye(len(limits))
+        # A constant gain is inverted here, which leaves no division for each step.
+        return solve_definite(gram, gain.T) @ wanted if gain.is_constant() else solve_definite(gram, gain.T @ wanted)
     # Here gain' gain is singular, and solving with it would fill the spare directions with rounding.
     gain, wanted, every = gain[rows, :], wanted[rows], ca.SX.ones(len(limits))
 

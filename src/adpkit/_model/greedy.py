@@ -25,7 +25,7 @@ def solve_definite(matrix: ca.SX, right: ca.SX) -> ca.SX:
 
 
 def minimise(slope: ca.SX, centre: ca.SX, R: ca.SX, limits: Array) -> ca.SX:
-    free = centre - solve_definite(R, slope) / 2
+    free = centre - 0.5 * solve_definite(R, slope)
     if R.sparsity().is_diag() or not np.isfinite(limits).any():
         return clip(free, limits)
     choices = [[None, *pair[np.isfinite(pair)]] for pair in limits]

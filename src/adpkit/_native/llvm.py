@@ -66,6 +66,7 @@ class _Block:
         self.values: dict[int, str] = {}
         self.type = f"<{lanes} x double>" if lanes > 1 else "double"
         self.mask = f"<{lanes} x i1>" if lanes > 1 else "i1"
+        self.zero, self.one = (f"splat (double {value})" if lanes > 1 else value for value in ("0.0", "1.0"))
 
     def emit(self, instruction: str) -> str:
         name = f"%{self.prefix}{len(self.lines)}"
@@ -96,9 +97,6 @@ class _Block:
         first = self.gather([scalar])
         return self.emit(f"shufflevector {self.type} {first}, {self.type} poison, <{self.lanes} x i32> zeroinitializer")
 
-    def number(self, value: float) -> str:
-        return f"splat (double {value:.1f})" if self.lanes > 1 else f"{value:.1f}"
-
     def call(self, function: str, kind: str, operands: list[str]) -> str:
         self.declarations[f"declare {kind} @{function}({', '.join([kind] * len(operands))}) memory(none)"] = None
         return self.emit(f"call {kind} @{function}({', '.join(f'{kind} {value}' for value in operands)})")
@@ -106,10 +104,10 @@ class _Block:
     def choose(self, test: str, a: str, b: str, value: str) -> str:
         """``value`` where ``a`` and ``b`` pass ``test``, and zero elsewhere."""
         passed = self.emit(f"fcmp {test} {self.type} {a}, {b}")
-        return self.emit(f"select {self.mask} {passed}, {self.type} {value}, {self.type} {self.number(0)}")
+        return self.emit(f"select {self.mask} {passed}, {self.type} {value}, {self.type} {self.zero}")
 
     def apply(self, operation: str, *operands: str) -> str:
-        a, b, zero, one = operands[0], operands[-1], self.number(0), self.number(1)
+        a, b, zero, one = operands[0], operands[-1], self.zero, self.one
         if operation in _ARITHMETIC:
             # One point at a time nothing is fused, so that a loop and its exported C round alike.
             return self.emit(f"{_ARITHMETIC[operation]}{' contract' * (self.lanes > 1)} {self.type} {a}, {b}")
@@ -164,7 +162,7 @@ class _Lowering:
             rows.setdefault(index, []).append(row)
         for index, node in enumerate(tape.nodes):
             is_point = node.operation == "input" and node.detail >= shared
-            varying.append(is_point or any(varying[operand] for operand in node.operands))
+            varying.append(is_point or any(map(varying.__getitem__, node.operands)))
             if node.operation == "add" and varying[index]:
                 self._add(index, node)
             elif node.operands:
@@ -182,7 +180,7 @@ class _Lowering:
         """Add a value up over all the points."""
         body, done, name = self.body, self.done, f"%total{len(self.totals)}"
         more = body.apply("add", name, self._value(body, index))
-        self.totals.append(f"{name} = phi {body.type} [{body.number(0)}, %entry], [{more}, %tail]")
+        self.totals.append(f"{name} = phi {body.type} [{body.zero}, %entry], [{more}, %tail]")
         reduce = f"@llvm.vector.reduce.fadd.v{body.lanes}f64"
         self.declarations[f"declare double {reduce}(double, {body.type})"] = None
         total = done.emit(f"call reassoc double {reduce}(double -0.0, {body.type} {more})")
@@ -190,7 +188,7 @@ class _Lowering:
 
     def _multiply(self, held: str, sums: int, terms: int) -> None:
         """The first rows of the result: a matrix that follows the table, column by column, times the ``held`` terms."""
-        body, zero = self.body, self.body.number(0)
+        body, zero = self.body, self.body.zero
         body.lines += ["br label %term", "term:", "%k = phi i64 [0, %body], [%k.next, %term]"]
         body.lines += [f"%sum{i} = phi {body.type} [{zero}, %body], [%sum{i}.next, %term]" for i in range(sums)]
         term = body.emit(f"load {body.type}, ptr {body.at(held, body.emit(f'mul i64 %k, {body.lanes}'))}")

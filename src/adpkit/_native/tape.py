@@ -89,7 +89,7 @@ def _replay(function: ca.Function, arguments: list[int], nodes: dict[Node, int])
             function.instruction_output(k),
         )
         if code in OPERATIONS:
-            slots[writes[0]] = add(OPERATIONS[code], tuple(slots[slot] for slot in reads))
+            slots[writes[0]] = add(OPERATIONS[code], tuple(map(slots.__getitem__, reads)))
         elif code == ca.OP_CONST:
             slots[writes[0]] = add("const", (), function.instruction_constant(k))
         elif code == ca.OP_INPUT:

@@ -16,7 +16,7 @@ from adpkit._model.greedy import clip
 from adpkit._native.function import Function
 from adpkit._native.jit import call
 from adpkit._native.kernel import Kernel
-from adpkit._online.dense import add, clear, is_tame, put
+from adpkit._online.dense import clear, is_tame, put
 from adpkit._online.memory import inlined, inner, matrix, vector
 from adpkit._online.settings import Settings
 
@@ -121,5 +121,6 @@ def window_mean(ring: Array, steps: float, levels: Array, mean: Array) -> None:
     clear(mean)
     place = int(steps) % len(ring)
     for level in levels:
-        add(mean, level, ring[place])
+        for j in range(len(mean)):
+            mean[j] += level * ring[place, j]
         place = place - 1 if place else len(ring) - 1

@@ -61,7 +61,8 @@ def solve_scaled(gram: Array, ridge: Array, right: Array) -> Array:
     """``(gram + diag(ridge))^-1`` times each row of ``right``, in any units. What is undetermined stays zero."""
     size = np.sqrt(np.abs(gram.diagonal()) + ridge)
     size[size == 0] = 1
-    matrix = gram / size / size[:, None]
+    matrix = gram / size
+    matrix /= size[:, None]
     matrix.flat[:: len(matrix) + 1] += ridge / size**2 + _ROUNDING
     return np.linalg.solve(matrix, (right / size).T).T / size
 
