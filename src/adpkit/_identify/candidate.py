@@ -12,7 +12,6 @@ from adpkit._arrays import Array
 from adpkit._identify.equations import Equations
 from adpkit._identify.regression import RESOLUTION, TINY, Fit, Judge, Products, colours_of, whiten
 from adpkit._identify.terms import Factor, Term
-from adpkit._threads import shared_out
 
 NEGLIGIBLE = 1e-3  # A share of a rate that is not worth a wider search.
 
@@ -68,7 +67,7 @@ class Candidate:
     @cached_property
     def doubts(self) -> list[Array]:
         """`Fit.doubt` for each row."""
-        return list(shared_out(Fit.doubt, self.fits, 10 * max(len(row.terms) for row in self.rows) ** 3))
+        return [fit.doubt() for fit in self.fits]
 
     @cached_property
     def white_problems(self) -> list[tuple[list[int], Array, Array]]:

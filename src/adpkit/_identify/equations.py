@@ -53,7 +53,7 @@ class Equations:
         """With the trapezoid rule's error undone, for a plant whose true rates are ``known``, or else are fitted."""
         survey, plain = self.survey, replace(self, correction=None)
         table = self.table(affine_terms(survey, survey.moving_inputs), delay) * (self.ages >= delay)[:, None]
-        fitter = Normal(table.T @ table).inverse[1 : 1 + len(survey.spread)] @ table.T
+        fitter = (table @ Normal(table.T @ table).solve(np.eye(table.shape[1], len(survey.spread), -1))).T
         rates = plain.measured_rates() if known is None else known
         seen = {dt: (fitter[:, rows] @ rates[rows]).T for dt, rows in self._by_step.items()}
         curvature = _curvature(seen, survey.first.positions_only, ROUNDS * (known is None))

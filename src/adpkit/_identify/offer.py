@@ -1,6 +1,6 @@
 """The terms on offer to a fit, and what is known of them whichever rate they are to explain."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -33,6 +33,16 @@ class Offer:
             parts = np.array_split(self.table, _PARTS if is_worth_sharing(work) else 1, axis=1)
             self._gram.update(zip(fresh, np.hstack([*shared_out(own.__matmul__, parts, work)]), strict=True))
         return np.array([self._gram[column] for column in columns]).reshape(len(columns), len(self.powers))
+
+    def weigh(self, families: Sequence[dict[int, float]], plain: Fit) -> None:
+        """Fill in the ``priors`` of these families, beside the columns of a ``plain`` fit."""
+
+        def priors(family: dict[int, float]) -> Priors:
+            return Priors(plain, self.table[:, [*family]], np.array([*family.values()]))
+
+        fresh = sorted((family for family in families if tuple(family) not in self.priors), key=len, reverse=True)
+        work = len(self.table) * max(map(len, fresh), default=0) ** 2
+        self.priors.update(zip(map(tuple, fresh), shared_out(priors, fresh, work), strict=True))
 
     def part(self, columns: list[int], keep: bool) -> Products:
         """Whole families are fitted to one rate after another, so the last few are worth keeping."""

@@ -113,34 +113,24 @@ class Normal:
         for jitter in JITTERS:
             matrix = np.array(gram.T if gram.flags.c_contiguous else gram, order="F")
             matrix.T.flat[:: len(gram) + 1] = powers + jitter * sizes
-            self._root, failed = dpotrf(matrix, lower=True, overwrite_a=True)
+            self.root, failed = dpotrf(matrix, lower=True, overwrite_a=True)
             if not failed:
                 break
 
     def solve(self, right: Array) -> Array:
-        return dpotrs(self._root, right, lower=True)[0] if right.size else right
+        return dpotrs(self.root, right, lower=True)[0] if right.size else right
 
     def shadows(self, products: Array) -> Array:
         """Other columns in orthonormal coordinates of these, from their ``products`` with these."""
-        return dtrsm(1.0, self._root, products, lower=True) if products.size else products
+        return dtrsm(1.0, self.root, products, lower=True) if products.size else products
 
     @cached_property
     def inverse_root(self) -> Array:
-        return (dtrtri(self._root, lower=True)[0] if len(self._root) else self._root).T
-
-    @cached_property
-    def inverse(self) -> Array:
-        return self.inverse_root @ self.inverse_root.T
-
-    @cached_property
-    def axes(self) -> tuple[Array, Array, Array]:
-        """The roots of the inverse's diagonal, and the eigenvalues and vectors of the correlations that remain."""
-        scale = np.sqrt(np.diag(self.inverse))
-        return scale, *np.linalg.eigh(self.inverse / np.outer(scale, scale))
+        return (dtrtri(self.root, lower=True)[0] if len(self.root) else self.root).T
 
     def variances(self, columns: Sequence[int] | None = None) -> Array:
         """The diagonal of the inverse, or a few of its entries."""
-        roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self._root))[:, columns])
+        roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self.root))[:, columns])
         return np.einsum("ij,ij->j", roots, roots)
 
 
@@ -237,15 +227,13 @@ class Fit:
 
         The textbook one trusts the errors to be independent. The jackknife's does not, but has few samples.
         """
-        scale, values, vectors = self.normal.axes
-        roots = np.sqrt(np.maximum(values, JITTERS[0]) * self.least_variance)
-        refits = self.refits
-        scatter = (refits - refits.mean(axis=0)) / scale @ vectors / roots
+        deviation, refits, terms = np.sqrt(self.least_variance), self.refits, len(self.coefficients)
+        scatter = (refits - refits.mean(axis=0)) @ self.normal.root / deviation
         # Few samples scatter along some direction by chance; only the excess over that is believed.
-        chance = (1 + np.sqrt(len(scale) / FOLDS)) ** 2
+        chance = (1 + np.sqrt(terms / FOLDS)) ** 2
         _, sizes, axes = np.linalg.svd(scatter, full_matrices=False)
         excess = sizes**2 * (FOLDS - 1) / FOLDS
-        floor = max(1.0, np.median(np.sum(scatter**2, axis=0)) * (FOLDS - 1) / FOLDS) if len(scale) else 1.0
+        floor = max(1.0, np.median(np.sum(scatter**2, axis=0)) * (FOLDS - 1) / FOLDS) if terms else 1.0
         widening = np.sqrt(np.maximum(excess / np.sqrt(chance), floor)) - np.sqrt(floor)
-        plain = scale[:, None] * vectors * roots
-        return (np.sqrt(floor) * plain + plain @ axes.T * widening @ axes) @ vectors.T
+        plain = deviation * self.normal.inverse_root
+        return np.sqrt(floor) * plain + plain @ axes.T * widening @ axes

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from adpkit._arrays import Array
-from adpkit._identify.offer import Offer, Priors, recalled
+from adpkit._identify.offer import Offer, recalled
 from adpkit._identify.regression import TINY, Fit, Judge
 
 AFFINE_PRICE = 5.0
@@ -74,6 +74,7 @@ class Selector:
         return other if self._merit(choice.columns) - self._merit(other.columns) < price else choice
 
     def _best_family(self, families: Sequence[dict[int, float]]) -> tuple[Choice, float] | None:
+        self.offer.weigh(families, self._plain)
         choice, merit = max(map(self._shrunk, families), key=lambda pair: pair[1], default=(Choice([]), 0.0))
         if merit <= 0:
             return None
@@ -161,9 +162,7 @@ class Selector:
 
     def _shrunk(self, family: dict[int, float]) -> tuple[Choice, float]:
         """The base and the family under the tightest plausible prior, with the evidence for the family."""
-        if (columns := tuple(family)) not in self.offer.priors:
-            self.offer.priors[columns] = Priors(self._plain, self.offer.table[:, columns], np.array([*family.values()]))
-        priors = self.offer.priors[columns]
+        priors = self.offer.priors[tuple(family)]
         ridges, merits = priors.ridges, priors.merits(self._plain, self.judge)
         tightest = np.flatnonzero(merits >= merits.max() - PLAUSIBLE)[-1]
         choice = Choice([*range(self.base), *family], np.r_[np.zeros(self.base), ridges[tightest]])
