@@ -60,3 +60,12 @@ def test_the_best_move_is_the_best_of_all_refits(seed):
     kept = [columns, *([k for k in columns if k != dropped] for dropped in columns[1:])]
     moves = [some + added for some in kept for added in [[], *([k] for k in range(9) if k not in columns)]]
     assert worth(_Moves(selector, columns).best() or columns) == pytest.approx(max(map(worth, moves)), abs=1e-5)
+
+
+@pytest.mark.parametrize("terms", [5, 200])
+def test_the_doubt_on_independent_errors_is_about_the_textbook_covariance(terms):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(8000, terms)) @ (np.eye(terms) + rng.normal(size=(terms, terms)) / 20)
+    doubt = Fit.of(table, 3 * rng.normal(size=8000)).doubt()
+    ratios = np.linalg.eigvalsh(doubt.T @ table.T @ table @ doubt / 9)
+    assert ratios.min() > 0.95 and np.median(ratios) < 1.5

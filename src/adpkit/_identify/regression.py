@@ -22,6 +22,7 @@ TINY = 1e-150
 SYSTEMATIC_WINDOWS = 100
 RESOLUTION = 2e-5  # No rate is taken to be known to a smaller share than this.
 _BLOCK = 16
+_MOST_ON_PRINCIPAL_AXES = 150
 
 
 def whiten(values: Array, colour: float) -> Array:
@@ -113,24 +114,37 @@ class Normal:
         for jitter in JITTERS:
             matrix = np.array(gram.T if gram.flags.c_contiguous else gram, order="F")
             matrix.T.flat[:: len(gram) + 1] = powers + jitter * sizes
-            self.root, failed = dpotrf(matrix, lower=True, overwrite_a=True)
+            self._root, failed = dpotrf(matrix, lower=True, overwrite_a=True)
             if not failed:
                 break
 
     def solve(self, right: Array) -> Array:
-        return dpotrs(self.root, right, lower=True)[0] if right.size else right
+        return dpotrs(self._root, right, lower=True)[0] if right.size else right
 
     def shadows(self, products: Array) -> Array:
         """Other columns in orthonormal coordinates of these, from their ``products`` with these."""
-        return dtrsm(1.0, self.root, products, lower=True) if products.size else products
+        return dtrsm(1.0, self._root, products, lower=True) if products.size else products
 
     @cached_property
     def inverse_root(self) -> Array:
-        return (dtrtri(self.root, lower=True)[0] if len(self.root) else self.root).T
+        return (dtrtri(self._root, lower=True)[0] if len(self._root) else self._root).T
+
+    @cached_property
+    def frame(self) -> tuple[Array, Array, Array]:
+        """Coefficients times the first are uncorrelated. The second takes them back, and the third turns them last.
+
+        On the correlations' principal axes, the terms' order plays no part. For very many terms those cost too much.
+        """
+        if len(self._root) > _MOST_ON_PRINCIPAL_AXES:
+            return self._root, self.inverse_root, np.eye(len(self._root))
+        scale = np.sqrt(self.variances())[:, None]
+        values, vectors = np.linalg.eigh((self.inverse_root / scale) @ (self.inverse_root / scale).T)
+        roots = np.sqrt(np.maximum(values, JITTERS[0]))
+        return vectors / scale / roots, scale * vectors * roots, vectors.T
 
     def variances(self, columns: Sequence[int] | None = None) -> Array:
         """The diagonal of the inverse, or a few of its entries."""
-        roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self.root))[:, columns])
+        roots = self.inverse_root.T if columns is None else self.shadows(np.eye(len(self._root))[:, columns])
         return np.einsum("ij,ij->j", roots, roots)
 
 
@@ -228,12 +242,12 @@ class Fit:
         The textbook one trusts the errors to be independent. The jackknife's does not, but has few samples.
         """
         deviation, refits, terms = np.sqrt(self.least_variance), self.refits, len(self.coefficients)
-        scatter = (refits - refits.mean(axis=0)) @ self.normal.root / deviation
+        into, back, turn = self.normal.frame
+        scatter = (refits - refits.mean(axis=0)) @ into / deviation
         # Few samples scatter along some direction by chance; only the excess over that is believed.
         chance = (1 + np.sqrt(terms / FOLDS)) ** 2
         _, sizes, axes = np.linalg.svd(scatter, full_matrices=False)
         excess = sizes**2 * (FOLDS - 1) / FOLDS
         floor = max(1.0, np.median(np.sum(scatter**2, axis=0)) * (FOLDS - 1) / FOLDS) if terms else 1.0
         widening = np.sqrt(np.maximum(excess / np.sqrt(chance), floor)) - np.sqrt(floor)
-        plain = deviation * self.normal.inverse_root
-        return np.sqrt(floor) * plain + plain @ axes.T * widening @ axes
+        return deviation * (np.sqrt(floor) * back + back @ axes.T * widening @ axes) @ turn
