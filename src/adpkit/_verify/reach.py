@@ -29,9 +29,7 @@ _DAMPED, _DECAYS = 0.5, 3.0  # A damping ratio; and time constants within the lo
 
 def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visited: Array, fit: Prediction) -> Check:
     """``starts`` are rows of the state, and the first of ``models`` is the best fit."""
-    centre, extent = (visited.max(0) + visited.min(0)) / 2, np.ptp(visited, axis=0) / 2
-    reach = np.abs(starts - centre).max(0) / extent
-    reach = reach[np.ptp(starts, axis=0) > 0] if np.ptp(starts, axis=0).any() else reach
+    reach = _reach(starts, visited)
     sweeps, error = _sweeps(visited), fit.error.max()
     is_brief, unseen = sweeps < _FEWEST_SWEEPS, reach * np.cbrt(error / np.sqrt(len(fit.t)) / _LARGEST_UNSEEN)
     furthest = min(_FURTHEST_IF_LINEAR if _is_linear(models[0]) else _FURTHEST, _FURTHEST_BY_SWEEP * sweeps)
@@ -49,6 +47,18 @@ def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visite
         detail += f", further than {'so brief a log' if is_brief else 'its fit'} can speak for."
         remedy += f", or shrink the region to under {0.8 / excess:.0%} of its size"
     return Check(REACH, False, detail, Reason.UNCERTAIN_MODEL, f"{remedy}.")
+
+
+def is_far_beyond(problem: Problem, starts: Array, model: Plant, visited: Array, fit: Prediction) -> bool:
+    """Whether, in any state, so much is unseen that the log's other models may all fall short of the truth."""
+    return _reach(starts, visited).max() > _FURTHEST and not _calms_itself(model, problem, np.ptp(fit.t), False)
+
+
+def _reach(starts: Array, visited: Array) -> Array:
+    """For each state in which the starts differ, how many times as far out they lie as the log went."""
+    centre, extent = (visited.max(0) + visited.min(0)) / 2, np.ptp(visited, axis=0) / 2
+    reach = np.abs(starts - centre).max(0) / extent
+    return reach[np.ptp(starts, axis=0) > 0] if np.ptp(starts, axis=0).any() else reach
 
 
 def _sweeps(visited: Array) -> int:

@@ -14,10 +14,11 @@ from adpkit._control.report import Report
 from adpkit._design.loop import Tuning, design_model
 from adpkit._design.lqr import lqr_controller
 from adpkit._errors import LearningError, Reason
+from adpkit._identify.plant import IdentifiedPlant
 from adpkit._model.greedy import clip
 from adpkit._model.plant import Plant
 from adpkit._native.function import Function
-from adpkit._verify.reach import REACH
+from adpkit._verify.reach import REACH, is_far_beyond
 from adpkit._verify.verdict import certified
 
 _CURABLE = (Reason.DOES_NOT_SETTLE, Reason.THIN_MARGIN, Reason.UNCERTAIN_MODEL, Reason.CRITIC_NOT_POSITIVE)
@@ -42,9 +43,19 @@ def first_that_passes(
         except LearningError as refusal:
             refusals.append(refusal)
             reports.append(refusal.partial["report"])
-        if refusals[0].reason not in _CURABLE or reports[0].failures[0].name == REACH:
+        if refusals[0].reason not in _CURABLE or _is_beyond_the_log(candidate, plant, reports[0]):
             break
     raise refusals[0]
+
+
+def _is_beyond_the_log(controller: Controller, plant: Plant, report: Report) -> bool:
+    """There a design that is chosen to pass on the other models would only have found a gap between them."""
+    if report.failures[0].name == REACH:
+        return True
+    if "failed_on" not in report.evidence or not isinstance(plant, IdentifiedPlant):
+        return False
+    starts = controller.problem.target + report.evidence["starts"]
+    return is_far_beyond(controller.problem, starts, plant, plant.visited, plant.held_out)
 
 
 def ever_more_cautious(
