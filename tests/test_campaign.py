@@ -4,7 +4,7 @@ from benchmarks import campaign
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(12), 59, 235, 299, 381, 927, 1028, 1227, 1319, 1862, 1993, 2151, 2156, 3736, 3915, 5541]
+    "seed", [*range(12), 59, 235, 299, 381, 927, 1028, 1227, 1319, 1862, 1993, 2151, 2156, 3736, 3915, 5541, 8268]
 )
 def test_a_poor_log_gives_a_refusal_or_a_controller_that_settles(seed):
     assert [text for outcome, text in campaign.trial(seed, "poor") if outcome == campaign.UNSETTLED] == []

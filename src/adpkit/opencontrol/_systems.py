@@ -157,9 +157,9 @@ class LTI(System):
         self.setSimulationParam()
 
     def rate(self, t: float, x: Array, u: Any) -> Array:
-        return self.A.dot(x) + self.B.dot(np.ravel(u))
+        return self.A.dot(x) + self.B.dot(np.asarray(u).ravel())
 
 
 def flat(values: Any) -> Array:
     """Numbers and arrays, mixed in a list, as one vector."""
-    return np.concatenate(values, axis=None) if isinstance(values, list | tuple) else np.ravel(values)
+    return np.concatenate(values, axis=None) if isinstance(values, list | tuple) else np.asarray(values).ravel()
