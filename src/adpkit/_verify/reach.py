@@ -51,7 +51,8 @@ def check_reach(problem: Problem, starts: Array, models: Sequence[Plant], visite
 
 def is_far_beyond(problem: Problem, starts: Array, model: Plant, visited: Array, fit: Prediction) -> bool:
     """Whether, in any state, so much is unseen that the log's other models may all fall short of the truth."""
-    return _reach(starts, visited).max() > _FURTHEST and not _calms_itself(model, problem, np.ptp(fit.t), False)
+    furthest = max(_FURTHEST, _FURTHEST_BY_SWEEP * _sweeps(visited))
+    return _reach(starts, visited).max() > furthest and not _calms_itself(model, problem, np.ptp(fit.t), False)
 
 
 def _reach(starts: Array, visited: Array) -> Array:
